@@ -1,0 +1,1 @@
+//! Checks litmus tests and GPU kernels against scoped memory models.
