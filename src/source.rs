@@ -1,0 +1,149 @@
+//! Input text, and errors that point into it.
+
+use std::fmt::Display;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
+
+use itertools::Itertools;
+use pest::RuleType;
+use pest::error::{ErrorVariant, InputLocation};
+use pest::iterators::Pair;
+
+/// The largest input that is read, in bytes.
+pub const MAX_INPUT_BYTES: u64 = 256 << 20;
+
+/// The decoded text of one input.
+#[derive(Clone, Debug)]
+pub struct Source {
+    name: String,
+    text: String,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    /// Wraps text; `name` is what messages call it.
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        let text = text.into();
+        let after_breaks = text.match_indices('\n').map(|(at, _)| at + 1);
+        let line_starts = std::iter::once(0).chain(after_breaks).collect();
+        Self { name: name.into(), text, line_starts }
+    }
+
+    /// Reads a file.
+    pub fn open(path: &Path) -> Result<Self, InputError> {
+        let name = path.display().to_string();
+        match std::fs::File::open(path) {
+            Ok(file) => Self::read(name, file),
+            Err(error) => Err(InputError::whole(name, error)),
+        }
+    }
+
+    /// Reads a stream as UTF-8, or as whatever its byte-order mark says.
+    pub fn read(name: String, reader: impl Read) -> Result<Self, InputError> {
+        let mut bytes = Vec::with_capacity(4096);
+        if let Err(error) = reader.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes) {
+            return Err(InputError::whole(name, error));
+        }
+        if bytes.len() as u64 > MAX_INPUT_BYTES {
+            let message = format!("the input is over the limit of {} MiB", MAX_INPUT_BYTES >> 20);
+            return Err(InputError::whole(name, message));
+        }
+        Ok(Self::new(name, encoding_rs::UTF_8.decode(&bytes).0))
+    }
+
+    /// The name that messages use.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The whole text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The line, from 1, that holds a byte offset.
+    pub fn line_of(&self, offset: usize) -> u32 {
+        self.line_starts.partition_point(|&start| start <= offset) as u32
+    }
+
+    /// The text of a line, counted from 1, without its line break.
+    pub fn line(&self, line: u32) -> &str {
+        let start = (line as usize).checked_sub(1).and_then(|index| self.line_starts.get(index));
+        start.and_then(|&start| self.text[start..].lines().next()).unwrap_or("")
+    }
+
+    /// An error about a range of bytes.
+    pub fn error(&self, span: Range<usize>, message: impl Display) -> InputError {
+        let line = self.line_of(span.start);
+        let start = self.line_starts[line as usize - 1];
+        let text = self.line(line);
+        let clamp = |offset: usize| offset.saturating_sub(start).min(text.len());
+        let span = clamp(span.start)..clamp(span.end);
+        let column = text.char_indices().take_while(|&(at, _)| at < span.start).count() as u32 + 1;
+        InputError {
+            file: self.name.clone(),
+            message: message.to_string(),
+            place: Some(Box::new(Place { line, column, text: text.to_owned(), span })),
+        }
+    }
+
+    /// An error about one node of a parse of [`Self::text`].
+    pub fn error_at<R: RuleType>(&self, pair: &Pair<R>, message: impl Display) -> InputError {
+        let span = pair.as_span();
+        self.error(span.start()..span.end(), message)
+    }
+
+    /// Words a failed parse of [`Self::text`]. Rule names serve as prose: `scope_tree` reads "scope tree".
+    pub fn syntax_error<R: RuleType>(&self, error: pest::error::Error<R>) -> InputError {
+        let (InputLocation::Pos(start) | InputLocation::Span((start, _))) = error.location;
+        let message = match error.variant {
+            ErrorVariant::CustomError { message } => message,
+            ErrorVariant::ParsingError { positives, .. } => {
+                let found = match self.text[start..].split_whitespace().next() {
+                    Some(word) => format!("`{}`", word.chars().take(30).collect::<String>().escape_debug()),
+                    None => "end of the input".to_owned(),
+                };
+                let names = positives.iter().map(|rule| format!("{rule:?}").replace('_', " "));
+                let names = names.map(|name| name.replace("EOI", "the end of the input"));
+                match names.unique().take(6).join(" or ") {
+                    expected if expected.is_empty() => format!("unexpected {found}"),
+                    expected => format!("unexpected {found}; expected {expected}"),
+                }
+            }
+        };
+        self.error(start..start, message)
+    }
+}
+
+/// Where in an input an error lies.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The line, from 1.
+    pub line: u32,
+    /// The column in characters, from 1.
+    pub column: u32,
+    /// The text of that line.
+    pub text: String,
+    /// The offending bytes of `text`.
+    pub span: Range<usize>,
+}
+
+/// An input that cannot be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{file}{}: {message}", place.as_ref().map(|p| format!(":{}:{}", p.line, p.column)).unwrap_or_default())]
+pub struct InputError {
+    /// The input's name.
+    pub file: String,
+    /// The cause.
+    pub message: String,
+    /// The position, unless the error concerns the input as a whole.
+    pub place: Option<Box<Place>>,
+}
+
+impl InputError {
+    /// An error about a whole input.
+    pub fn whole(file: impl Into<String>, message: impl Display) -> Self {
+        Self { file: file.into(), message: message.to_string(), place: None }
+    }
+}
