@@ -2,6 +2,7 @@
 
 pub mod isa;
 pub mod limits;
+pub mod program;
 pub mod sat;
 pub mod source;
 pub mod term;
