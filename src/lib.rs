@@ -1,8 +1,11 @@
 //! Checks litmus tests and GPU kernels against scoped memory models.
 
+pub mod cat;
 pub mod isa;
 pub mod limits;
 pub mod program;
+pub mod litmus;
+pub mod relation;
 pub mod sat;
 pub mod source;
 pub mod term;

@@ -1,0 +1,54 @@
+//! The models that ship inside the binary.
+
+use std::sync::{Arc, OnceLock};
+
+use super::Model;
+use crate::source::Source;
+
+/// Definitions that every model can use.
+pub const PRELUDE: &str = include_str!("../../models/prelude.cat");
+
+/// A model that ships inside the binary.
+pub struct Bundled {
+    /// What `--model` calls it.
+    pub name: &'static str,
+    /// Its cat file.
+    pub text: &'static str,
+    model: OnceLock<Arc<Model>>,
+}
+
+macro_rules! bundle {
+    ($($name:literal),*) => {
+        [$(Bundled { name: $name, text: include_str!(concat!("../../models/", $name, ".cat")), model: OnceLock::new() }),*]
+    };
+}
+
+/// Every bundled model.
+pub static BUNDLED: [Bundled; 6] = bundle!["ptx", "ptx-7.5", "ptx-6.0", "hsa", "scoped-rc11", "sc"];
+
+impl Bundled {
+    /// The quoted title that its file opens with.
+    pub fn title(&self) -> &'static str {
+        self.text.split('"').nth(1).unwrap_or_default()
+    }
+
+    /// The model, elaborated once per process.
+    pub fn model(&self) -> Arc<Model> {
+        let parse = || Model::parse(self.name, self.source(), &[]).expect("bundled models are tested").into();
+        self.model.get_or_init(parse).clone()
+    }
+
+    fn source(&self) -> Source {
+        Source::new(format!("<bundled {}.cat>", self.name), self.text)
+    }
+}
+
+/// The bundled model of that name.
+pub fn bundled(name: &str) -> Option<&'static Bundled> {
+    BUNDLED.iter().find(|model| model.name == name)
+}
+
+/// A bundled file that `include` may name.
+pub fn library_file(file: &str) -> Option<Source> {
+    bundled(file.strip_suffix(".cat")?).map(Bundled::source)
+}

@@ -1,0 +1,13 @@
+//! Memory models: the cat language, elaborated into a graph of relation operators.
+
+mod bundled;
+mod elaborate;
+mod model;
+mod simplify;
+mod syntax;
+mod vocabulary;
+
+pub use bundled::{BUNDLED, Bundled, bundled};
+pub use model::{Axiom, Choice, ChoiceId, Definition, Flag, Model, Node, OrderKind, RelId, Test, VariableId};
+pub use simplify::{RULES, Rule};
+pub use vocabulary::{Base, EventSet};
