@@ -3,8 +3,8 @@
 pub mod cat;
 pub mod isa;
 pub mod limits;
-pub mod program;
 pub mod litmus;
+pub mod program;
 pub mod relation;
 pub mod sat;
 pub mod source;

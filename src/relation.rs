@@ -214,7 +214,8 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         for size in [0, 1, 7, 64, 65, 130] {
             let [r, s] = [(); 2].map(|()| Relation::from_fn(size, |_, _| rng.usize(..size) == 0));
-            let composed = Relation::from_fn(size, |a, b| (0..size).any(|m| r.contains(a, m) && s.contains(m, b)));
+            let composed =
+                Relation::from_fn(size, |a, b| (0..size).any(|m| r.contains(a, m) && s.contains(m, b)));
             assert_eq!(r.then(&s), composed);
             assert_eq!(r.inverse(), Relation::from_fn(size, |a, b| r.contains(b, a)));
             assert_eq!(r.closure(), (0..size).fold(r.clone(), |paths, _| r.union(&paths.then(&r))));

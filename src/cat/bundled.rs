@@ -52,3 +52,17 @@ pub fn bundled(name: &str) -> Option<&'static Bundled> {
 pub fn library_file(file: &str) -> Option<Source> {
     bundled(file.strip_suffix(".cat")?).map(Bundled::source)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_bundled_model_loads_and_simplifies() {
+        for bundled in &BUNDLED {
+            let model = bundled.model();
+            assert!(!model.axioms.is_empty() && !bundled.title().is_empty(), "{}", bundled.name);
+            assert!(model.simplified().cost() <= model.cost(), "{}", bundled.name);
+        }
+    }
+}

@@ -10,7 +10,9 @@ use rustc_hash::FxHashSet;
 use super::bundled::{PRELUDE, library_file};
 use super::model::Recursion;
 use super::syntax::{self, Check, Expression, Form, MAX_DEPTH, Name, Operator, Role, Span, Statement, Unary};
-use super::{Axiom, Base, Choice, ChoiceId, Definition, Flag, Model, Node, OrderKind, RelId, Test, VariableId};
+use super::{
+    Axiom, Base, Choice, ChoiceId, Definition, Flag, Model, Node, OrderKind, RelId, Test, VariableId,
+};
 use crate::source::{InputError, Source};
 
 /// The most operators that a model may have.
@@ -80,10 +82,14 @@ impl Model {
         let mut scope = Scope::default();
         let statements = syntax::parse(source)?;
         if statements.is_empty() {
-            return Err(InputError::whole(start.source.name(), "the file holds no model: it has no statement"));
+            return Err(InputError::whole(
+                start.source.name(),
+                "the file holds no model: it has no statement",
+            ));
         }
         run.statements(&statements, &mut scope)?;
-        run.model.coherence = run.relation(&Expression { form: Form::Name("co".into()), span: start }, &scope)?;
+        run.model.coherence =
+            run.relation(&Expression { form: Form::Name("co".into()), span: start }, &scope)?;
         Ok(run.model.compacted())
     }
 }
@@ -119,10 +125,14 @@ impl Elaborator<'_> {
                     }
                 }
                 Statement::Procedure(name, parameters, body) => {
-                    scope.bind(name.clone(), Value::Procedure(parameters.clone(), body.clone(), scope.clone()));
+                    scope.bind(
+                        name.clone(),
+                        Value::Procedure(parameters.clone(), body.clone(), scope.clone()),
+                    );
                 }
                 Statement::Call { procedure, argument, name } => {
-                    let Value::Procedure(parameters, body, mut inner) = self.evaluate(procedure, scope)? else {
+                    let Value::Procedure(parameters, body, mut inner) = self.evaluate(procedure, scope)?
+                    else {
                         return Err(procedure.span.error("this is not a procedure"));
                     };
                     pass(&parameters, self.evaluate(argument, scope)?, &mut inner, &argument.span)?;
@@ -137,11 +147,13 @@ impl Elaborator<'_> {
     }
 
     fn find_file(&self, file: &str, span: &Span) -> Result<Source, InputError> {
-        let beside = Path::new(span.source.name()).parent().filter(|_| Path::new(span.source.name()).is_file());
+        let beside =
+            Path::new(span.source.name()).parent().filter(|_| Path::new(span.source.name()).is_file());
         let folders = beside.into_iter().chain(self.include_folders.iter().map(PathBuf::as_path));
         match folders.map(|folder| folder.join(file)).find(|path| path.is_file()) {
             Some(path) => Source::open(&path),
-            None => library_file(file).ok_or_else(|| span.error(format!("cannot find `{file}`; add its folder with -I"))),
+            None => library_file(file)
+                .ok_or_else(|| span.error(format!("cannot find `{file}`; add its folder with -I"))),
         }
     }
 
@@ -175,8 +187,10 @@ impl Elaborator<'_> {
         }
         let paths = if *test == Test::Acyclic { self.model.add(Node::Closure(relation)) } else { relation };
         let id = self.id();
-        let relation = if *test == Test::Empty { paths } else { self.model.add(Node::Intersection([paths, id])) };
-        let is_race = *role == Role::UndefinedUnless || name == "undefined" || name.to_lowercase().contains("race");
+        let relation =
+            if *test == Test::Empty { paths } else { self.model.add(Node::Intersection([paths, id])) };
+        let is_race =
+            *role == Role::UndefinedUnless || name == "undefined" || name.to_lowercase().contains("race");
         self.model.flags.push(Flag { name, relation, is_race });
         Ok(())
     }
@@ -201,14 +215,21 @@ impl Elaborator<'_> {
         bindings.try_for_each(|((name, body), value)| self.bind(name, value, &body.span, scope))
     }
 
-    fn least_solution(&mut self, bindings: &[(Name, Expression)], scope: &Scope) -> Result<Vec<Value>, InputError> {
+    fn least_solution(
+        &mut self,
+        bindings: &[(Name, Expression)],
+        scope: &Scope,
+    ) -> Result<Vec<Value>, InputError> {
         let span = &bindings[0].1.span;
         if self.open_recursions > 0 {
             return Err(span.error("a `let rec` inside another is not supported; join them with `and`"));
         }
         let (mut inner, first) = (scope.clone(), self.model.size());
         for (name, _) in bindings {
-            inner.bind(name.clone(), Value::Node(Sort::Either, self.model.add(Node::Recursive(VariableId(self.variables)))));
+            inner.bind(
+                name.clone(),
+                Value::Node(Sort::Either, self.model.add(Node::Recursive(VariableId(self.variables)))),
+            );
             self.variables += 1;
         }
         self.open_recursions += 1;
@@ -225,9 +246,14 @@ impl Elaborator<'_> {
                 _ => {}
             }
         }
-        let equations = bodies.iter().zip(first..).map(|(&(_, body), variable)| (variable.into(), body)).collect();
+        let equations =
+            bodies.iter().zip(first..).map(|(&(_, body), variable)| (variable.into(), body)).collect();
         self.model.recursions.push(Recursion { equations, end: self.model.size() });
-        Ok(bodies.iter().zip(first..).map(|(&(sort, _), variable)| Value::Node(sort, variable.into())).collect())
+        Ok(bodies
+            .iter()
+            .zip(first..)
+            .map(|(&(sort, _), variable)| Value::Node(sort, variable.into()))
+            .collect())
     }
 
     fn id(&mut self) -> RelId {
@@ -262,7 +288,9 @@ impl Elaborator<'_> {
         }
         for statement in self.prelude.clone().as_deref().unwrap_or_default() {
             match statement {
-                Statement::Define(definition) if definition.bindings[0].0 == *name => self.define(definition, &mut inner)?,
+                Statement::Define(definition) if definition.bindings[0].0 == *name => {
+                    self.define(definition, &mut inner)?
+                }
                 Statement::Choose(chosen, orders) if chosen == name => {
                     if self.default_coherence.is_none() {
                         self.default_coherence = Some(self.choose(name, orders, &inner)?);
@@ -276,10 +304,16 @@ impl Elaborator<'_> {
         Ok(None)
     }
 
-    fn nested<T>(&mut self, span: &Span, run: impl FnOnce(&mut Self) -> Result<T, InputError>) -> Result<T, InputError> {
+    fn nested<T>(
+        &mut self,
+        span: &Span,
+        run: impl FnOnce(&mut Self) -> Result<T, InputError>,
+    ) -> Result<T, InputError> {
         self.steps += 1;
         if self.depth > 2 * MAX_DEPTH || self.steps > MAX_STEPS || self.model.size() > MAX_NODES {
-            return Err(span.error(format!("the model nests too deeply, or is over the limit of {MAX_NODES} operators")));
+            return Err(span.error(format!(
+                "the model nests too deeply, or is over the limit of {MAX_NODES} operators"
+            )));
         }
         self.depth += 1;
         let result = run(self);
@@ -296,7 +330,9 @@ impl Elaborator<'_> {
 
     fn relation(&mut self, expression: &Expression, scope: &Scope) -> Result<RelId, InputError> {
         match self.node(expression, scope)? {
-            (Sort::Set, _) => Err(expression.span.error("expected a relation, found a set; `[S]` makes one of a set")),
+            (Sort::Set, _) => {
+                Err(expression.span.error("expected a relation, found a set; `[S]` makes one of a set"))
+            }
             (_, id) => Ok(id),
         }
     }
@@ -312,24 +348,37 @@ impl Elaborator<'_> {
         self.nested(&expression.span, |run| match &expression.form {
             Form::Nothing => Ok(Value::Node(Sort::Either, run.model.add(Node::Empty))),
             Form::Name(name) => run.lookup(name, &expression.span, scope),
-            Form::Tuple(parts) => parts.iter().map(|part| run.evaluate(part, scope)).try_collect().map(Value::Tuple),
+            Form::Tuple(parts) => {
+                parts.iter().map(|part| run.evaluate(part, scope)).try_collect().map(Value::Tuple)
+            }
             Form::Chain(operator, operands) => run.chain(*operator, operands, scope),
             Form::Unary(operator, operand) => run.unary(*operator, operand, scope),
             Form::Apply(function, argument) => run.apply(function, argument, scope),
-            Form::Function(parameters, body) => Ok(Value::Function(parameters.clone(), body.clone(), scope.clone())),
+            Form::Function(parameters, body) => {
+                Ok(Value::Function(parameters.clone(), body.clone(), scope.clone()))
+            }
             Form::Local(definition, body) => {
                 let mut inner = scope.clone();
                 run.define(definition, &mut inner)?;
                 run.evaluate(body, &inner)
             }
-            Form::Attempt(first, fallback) => run.evaluate(first, scope).or_else(|_| run.evaluate(fallback, scope)),
+            Form::Attempt(first, fallback) => {
+                run.evaluate(first, scope).or_else(|_| run.evaluate(fallback, scope))
+            }
         })
     }
 
-    fn chain(&mut self, operator: Operator, operands: &[Expression], scope: &Scope) -> Result<Value, InputError> {
+    fn chain(
+        &mut self,
+        operator: Operator,
+        operands: &[Expression],
+        scope: &Scope,
+    ) -> Result<Value, InputError> {
         let mut sort = match operator {
             Operator::Sequence => Sort::Relation,
-            Operator::Product if operands.len() > 2 => return Err(operands[2].span.error("`*` takes two sets")),
+            Operator::Product if operands.len() > 2 => {
+                return Err(operands[2].span.error("`*` takes two sets"));
+            }
             Operator::Product => Sort::Set,
             _ => Sort::Either,
         };
@@ -359,7 +408,9 @@ impl Elaborator<'_> {
         let node = match operator {
             Unary::Identity => return Ok(Value::Node(Sort::Relation, self.set(operand, scope)?)),
             Unary::Complement => match self.node(operand, scope)? {
-                (Sort::Set, set) => return Ok(Value::Node(Sort::Set, self.model.add(Node::Difference([id, set])))),
+                (Sort::Set, set) => {
+                    return Ok(Value::Node(Sort::Set, self.model.add(Node::Difference([id, set]))));
+                }
                 (_, relation) => Node::Difference([self.model.add(Node::Product([id, id])), relation]),
             },
             Unary::Inverse => Node::Inverse(self.relation(operand, scope)?),
@@ -373,7 +424,12 @@ impl Elaborator<'_> {
         Ok(Value::Node(Sort::Relation, self.model.add(node)))
     }
 
-    fn apply(&mut self, function: &Expression, argument: &Expression, scope: &Scope) -> Result<Value, InputError> {
+    fn apply(
+        &mut self,
+        function: &Expression,
+        argument: &Expression,
+        scope: &Scope,
+    ) -> Result<Value, InputError> {
         match self.evaluate(function, scope)? {
             Value::Function(parameters, body, mut inner) => {
                 pass(&parameters, self.evaluate(argument, scope)?, &mut inner, &argument.span)?;

@@ -180,10 +180,11 @@ impl Model {
     pub fn forbids_cycles_in(&self, bases: &[Base]) -> bool {
         let includes = |whole: RelId, part: RelId| {
             // An axiom `empty part \ wider` lets `wider` stand in for `part`.
-            let wider = self.axioms.iter().filter_map(|axiom| match (axiom.test, self.node(axiom.relation)) {
-                (Test::Empty, Node::Difference([narrower, wider])) if narrower == part => Some(wider),
-                _ => None,
-            });
+            let wider =
+                self.axioms.iter().filter_map(|axiom| match (axiom.test, self.node(axiom.relation)) {
+                    (Test::Empty, Node::Difference([narrower, wider])) if narrower == part => Some(wider),
+                    _ => None,
+                });
             let parts = self.united_parts(whole);
             wider.chain([part]).any(|candidate| parts.contains(&candidate))
         };
@@ -224,6 +225,10 @@ impl Model {
     pub(super) fn rebuilt(&self, locate: &dyn Fn(RelId) -> RelId, node: &dyn Fn(RelId) -> Node) -> Self {
         let new = Self { name: self.name.clone(), ..Self::default() };
         let mut copy = Rebuild { old: self, locate, node, new, done: FxHashMap::default(), variables: 0 };
+        // Choices keep their numbers, so that a witness fits both models.
+        for (id, _) in self.nodes.iter().enumerate().filter(|(_, node)| matches!(node, Node::Chosen(_))) {
+            copy.root(id.into());
+        }
         for axiom in &self.axioms {
             let relation = copy.root(axiom.relation);
             copy.new.axioms.push(Axiom { relation, ..axiom.clone() });
@@ -278,8 +283,10 @@ impl Rebuild<'_> {
 
     fn recursion_of(&mut self, variable: Node) {
         let old = self.old;
-        let defines = |recursion: &&Recursion| recursion.equations.iter().any(|&(id, _)| old.node(id) == variable);
-        let mut equations = old.recursions.iter().find(defines).expect("it has an equation").equations.clone();
+        let defines =
+            |recursion: &&Recursion| recursion.equations.iter().any(|&(id, _)| old.node(id) == variable);
+        let mut equations =
+            old.recursions.iter().find(defines).expect("it has an equation").equations.clone();
         for (variable, _) in &mut equations {
             let copied = self.new.add(Node::Recursive(VariableId(self.variables)));
             self.variables += 1;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use egg::{
-    Analysis, CostFunction, DidMerge, EGraph, Extractor, FromOp, FromOpError, Language, Pattern, Rewrite, Runner,
+    Analysis, CostFunction, DidMerge, EGraph, Extractor, FromOp, FromOpError, Language, Pattern, Rewrite,
+    Runner,
 };
 
 use super::{Base, Model, Node, RelId, Test};
@@ -144,11 +145,15 @@ impl CostFunction<Node> for Clauses<'_> {
 
 fn rewrites() -> Vec<Rewrite<Node, TraitAnalysis>> {
     let rewrite = |rule: &Rule| {
-        let [left, right]: [Pattern<Node>; 2] = [rule.left, rule.right].map(|side| side.parse().expect("rules are tested"));
-        let sets: Vec<_> = left.vars().into_iter().filter(|name| name.to_string().ends_with(['S', 'T'])).collect();
-        let condition =
-            move |graph: &mut Graph, _, found: &egg::Subst| sets.iter().all(|&set| graph[found[set]].data.is_set);
-        Rewrite::new(rule.name, left, egg::ConditionalApplier { condition, applier: right }).expect("rules are tested")
+        let [left, right]: [Pattern<Node>; 2] =
+            [rule.left, rule.right].map(|side| side.parse().expect("rules are tested"));
+        let sets: Vec<_> =
+            left.vars().into_iter().filter(|name| name.to_string().ends_with(['S', 'T'])).collect();
+        let condition = move |graph: &mut Graph, _, found: &egg::Subst| {
+            sets.iter().all(|&set| graph[found[set]].data.is_set)
+        };
+        Rewrite::new(rule.name, left, egg::ConditionalApplier { condition, applier: right })
+            .expect("rules are tested")
     };
     RULES.iter().map(rewrite).collect()
 }
@@ -178,7 +183,8 @@ impl Model {
             classes.push(graph.add(node.map_children(|child| classes[usize::from(child)])));
         }
         // Only counted limits end the run, so that the result does not depend on the machine.
-        let runner = Runner::default().with_iter_limit(4).with_node_limit(3_000).with_time_limit(Duration::MAX);
+        let runner =
+            Runner::default().with_iter_limit(4).with_node_limit(3_000).with_time_limit(Duration::MAX);
         let graph = runner.with_egraph(graph).run(&rewrites()).egraph;
         let cheapest = Extractor::new(&graph, Clauses(&graph));
         self.rebuilt(&|id| graph.find(classes[usize::from(id)]), &|class| *cheapest.find_best_node(class))

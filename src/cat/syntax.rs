@@ -223,7 +223,9 @@ impl Reader {
             Rule::group if parts.len() == 1 => return inner(next(&mut parts)),
             Rule::group => Form::Tuple(parts.map(inner).try_collect()?),
             Rule::identity => Form::Unary(Unary::Identity, inner(next(&mut parts))?.into()),
-            Rule::local => Form::Local(self.definition(next(&mut parts), depth + 1)?, inner(next(&mut parts))?.into()),
+            Rule::local => {
+                Form::Local(self.definition(next(&mut parts), depth + 1)?, inner(next(&mut parts))?.into())
+            }
             Rule::function => Form::Function(names(next(&mut parts)), inner(next(&mut parts))?.into()),
             Rule::attempt => Form::Attempt(inner(next(&mut parts))?.into(), inner(next(&mut parts))?.into()),
             Rule::nothing => Form::Nothing,
@@ -262,7 +264,8 @@ fn by_precedence(operands: Vec<Expression>, operators: &[Operator]) -> Expressio
         return operands.next().expect("there is one operand more than operators");
     };
     let tighter = operators.split(|&operator| operator == loosest);
-    let parts = tighter.map(|run| by_precedence(operands.by_ref().take(run.len() + 1).collect(), run)).collect_vec();
+    let parts =
+        tighter.map(|run| by_precedence(operands.by_ref().take(run.len() + 1).collect(), run)).collect_vec();
     let mut span = parts[0].span.clone();
     span.bytes.end = parts[parts.len() - 1].span.bytes.end;
     Expression { form: Form::Chain(loosest, parts), span }

@@ -1,8 +1,9 @@
 //! The sets and relations that a model starts from. `events::base` gives them their meaning.
 
 /// A primitive set of events.
-#[derive(Debug, PartialOrd, Ord, Hash, enumset::EnumSetType)]
-#[derive(strum::Display, strum::EnumString, strum::EnumIter)]
+#[derive(
+    Debug, PartialOrd, Ord, Hash, enumset::EnumSetType, strum::Display, strum::EnumString, strum::EnumIter,
+)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum EventSet {
     /// Reads.
@@ -70,8 +71,19 @@ pub enum EventSet {
 }
 
 /// A primitive relation or set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(strum::Display, strum::EnumString, strum::EnumIter)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumIter,
+)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Base {
     /// Every event with itself.

@@ -164,7 +164,9 @@ impl Op {
     /// The register that it sets.
     pub fn result(&self) -> Option<Reg> {
         match self {
-            Self::Assign(register, _) | Self::Load(register, _) | Self::Rmw(Rmw { old: register, .. }) => Some(*register),
+            Self::Assign(register, _) | Self::Load(register, _) | Self::Rmw(Rmw { old: register, .. }) => {
+                Some(*register)
+            }
             _ => None,
         }
     }
@@ -175,12 +177,20 @@ impl Op {
             access.address.for_each_register(visit);
         }
         match self {
-            Self::Assign(_, used) | Self::Store(_, used) | Self::Jump(used, _) | Self::Assert(used) => used.for_each_register(visit),
+            Self::Assign(_, used) | Self::Store(_, used) | Self::Jump(used, _) | Self::Assert(used) => {
+                used.for_each_register(visit)
+            }
             Self::Fork { group: used, .. } | Self::Wait { below: used, .. } => used.for_each_register(visit),
-            Self::Barrier(Barrier { round, key, .. }) => [round, key].iter().for_each(|used| used.for_each_register(visit)),
+            Self::Barrier(Barrier { round, key, .. }) => {
+                [round, key].iter().for_each(|used| used.for_each_register(visit))
+            }
             Self::Rmw(Rmw { old, value, only_if, .. }) => {
                 for used in only_if.iter().map(|(condition, _)| condition).chain([value]) {
-                    used.for_each_register(&mut |register| if register != *old { visit(register) });
+                    used.for_each_register(&mut |register| {
+                        if register != *old {
+                            visit(register)
+                        }
+                    });
                 }
             }
             Self::Load(..) | Self::Fence(_) | Self::ProxyFence(_) => {}

@@ -78,7 +78,9 @@ impl Expr {
     /// stores its operand.
     pub fn modified(op: RmwOp, old: Self, operand: Self, bytes: u32) -> Option<Self> {
         use BinaryOp::*;
-        let less = |op, a: &Self, b: &Self| a.clone().extend(bytes, op == SLt).op(op, b.clone().extend(bytes, op == SLt));
+        let less = |op, a: &Self, b: &Self| {
+            a.clone().extend(bytes, op == SLt).op(op, b.clone().extend(bytes, op == SLt))
+        };
         Some(match op {
             RmwOp::Exchange | RmwOp::CompareExchange => operand,
             RmwOp::Add => old.op(Add, operand),
@@ -92,7 +94,9 @@ impl Expr {
             RmwOp::UMin => less(ULt, &old, &operand).select(old, operand),
             RmwOp::UMax => less(ULt, &old, &operand).select(operand, old),
             RmwOp::Inc => less(ULt, &old, &operand).select(old.op(Add, 1), 0),
-            RmwOp::Dec => less(ULt, &operand, &old).op(Or, old.clone().is_zero()).select(operand, old.op(Sub, 1)),
+            RmwOp::Dec => {
+                less(ULt, &operand, &old).op(Or, old.clone().is_zero()).select(operand, old.op(Sub, 1))
+            }
             RmwOp::FAdd | RmwOp::FSub | RmwOp::FMin | RmwOp::FMax => return None,
         })
     }
@@ -120,7 +124,9 @@ impl Expr {
             Self::Const(value) => *value,
             Self::Reg(register) => registers[register.0],
             Self::Binary(op, both) => op.apply(both[0].evaluate(registers), both[1].evaluate(registers), 64),
-            Self::Select(parts) => parts[if parts[0].evaluate(registers) != 0 { 1 } else { 2 }].evaluate(registers),
+            Self::Select(parts) => {
+                parts[if parts[0].evaluate(registers) != 0 { 1 } else { 2 }].evaluate(registers)
+            }
         }
     }
 }

@@ -58,7 +58,14 @@ pub struct Variable {
 impl Variable {
     /// One global element, initially 0.
     pub fn scalar(name: impl Into<String>, element_bytes: u32) -> Self {
-        Self { name: name.into(), element_bytes, initial: vec![0], space: Space::Global, owner: None, alias_of: None }
+        Self {
+            name: name.into(),
+            element_bytes,
+            initial: vec![0],
+            space: Space::Global,
+            owner: None,
+            alias_of: None,
+        }
     }
 
     /// Its size.
