@@ -1,11 +1,13 @@
 //! Checks litmus tests and GPU kernels against scoped memory models.
 
 pub mod cat;
+pub mod events;
 pub mod isa;
 pub mod limits;
 pub mod litmus;
 pub mod program;
 pub mod relation;
+pub mod replay;
 pub mod sat;
 pub mod source;
 pub mod term;
