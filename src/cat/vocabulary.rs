@@ -64,10 +64,42 @@ pub enum EventSet {
     Texture,
     /// Of the surface proxy.
     Surface,
-    /// Accesses to global memory.
+    /// Accesses to global memory, and OpenCL fences and barriers that name it.
     Global,
-    /// Accesses to shared memory.
+    /// Accesses to shared (in OpenCL, local) memory, and OpenCL fences and barriers that name it.
     Shared,
+    /// In C and OpenCL, the accesses and initial write of a location whose type is not atomic.
+    NonAtomicLocation,
+    /// Vulkan's non-private accesses.
+    NonPrivate,
+    /// Vulkan accesses that make their write available.
+    Av,
+    /// Vulkan accesses that make a write visible to their read.
+    Vis,
+    /// Vulkan operations whose release makes writes available.
+    SemAv,
+    /// Vulkan operations whose acquire makes writes visible.
+    SemVis,
+    /// Vulkan's availability operations to the device domain. They are fences with no order.
+    AvDevice,
+    /// Vulkan's visibility operations from the device domain, likewise.
+    VisDevice,
+    /// Accesses to Vulkan's storage class 0.
+    Class0,
+    /// Accesses to storage class 1.
+    Class1,
+    /// Accesses to storage class 2.
+    Class2,
+    /// Accesses to storage class 3.
+    Class3,
+    /// Operations whose semantics include storage class 0.
+    Orders0,
+    /// Operations whose semantics include storage class 1.
+    Orders1,
+    /// Operations whose semantics include storage class 2.
+    Orders2,
+    /// Operations whose semantics include storage class 3.
+    Orders3,
 }
 
 /// A primitive relation or set.
@@ -130,6 +162,8 @@ pub enum Base {
     Completion,
     /// From an arrival at a barrier to each wait of another thread that it helps to end.
     Barrier,
+    /// Vulkan's system-synchronizes-with: from every event of one thread to every event of another.
+    Ssw,
     /// A set.
     #[strum(disabled)]
     Set(EventSet),

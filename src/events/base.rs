@@ -48,6 +48,9 @@ pub fn fixed_relation(test: &Test, events: &[Event], base: Base) -> Option<Relat
         Base::SameDevice => pairs(events, |a, b| within(Scope::Device, a, b)),
         Base::SameProxy => pairs(events, |a, b| a.attributes.proxy == b.attributes.proxy),
         Base::Covers => pairs(events, |a, b| within(a.attributes.scope, a, b)),
+        Base::Ssw => pairs(events, |a, b| {
+            a.thread.zip(b.thread).is_some_and(|pair| test.system_synchronized.contains(&pair))
+        }),
         Base::Applies => {
             pairs(events, |a, b| matches!(a.kind, Kind::Fence | Kind::ProxyFence) && applies(test, a, b))
         }
@@ -112,13 +115,22 @@ fn sets(test: &Test, event: &Event) -> EnumSet<EventSet> {
         Proxy::Texture => Set::Texture,
         Proxy::Surface => Set::Surface,
     };
-    let is_shared = |place: Place| test.variables[place.cell.variable.0].space == Space::Shared;
-    let space = event.place.map(|place| if is_shared(place) { Set::Shared } else { Set::Global });
+    let variable = event.place.map(|place| &test.variables[place.cell.variable.0]);
+    let space = variable.and_then(|variable| match variable.space {
+        Space::Generic => None,
+        Space::Shared => Some(Set::Shared),
+        _ => Some(Set::Global),
+    });
+    let plain = event.place.filter(|place| test.non_atomic.contains(&place.cell.variable));
     let restricted = attributes.restriction.map(|_| Set::Restricted);
     attributes.sets
         | kind
         | order
         | scope
         | proxy
-        | space.into_iter().chain(restricted).collect::<EnumSet<_>>()
+        | space
+            .into_iter()
+            .chain(restricted)
+            .chain(plain.map(|_| Set::NonAtomicLocation))
+            .collect::<EnumSet<_>>()
 }

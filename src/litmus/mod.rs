@@ -1,10 +1,12 @@
 //! Litmus tests: their one plain form, and the dialects that they are written in.
 
 mod code;
+mod dialects;
 mod expr;
 mod test;
 
 pub use code::{Access, Attributes, Barrier, BarrierId, Instruction, Op, Queue, Rmw};
+pub use dialects::parse;
 pub use expr::{Expr, Reg};
 pub use test::{
     Address, BarrierObject, Condition, Observed, Placement, Quantifier, Test, Thread, ThreadId, Variable,

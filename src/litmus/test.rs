@@ -47,7 +47,7 @@ pub struct Variable {
     pub element_bytes: u32,
     /// Each element's initial value. An alias repeats its target's.
     pub initial: Vec<u64>,
-    /// `Global` or `Shared`.
+    /// `Global` or `Shared`; `Generic` where OpenCL names neither.
     pub space: Space,
     /// For shared memory, the block that owns it.
     pub owner: Option<Placement>,
@@ -183,6 +183,10 @@ pub struct Test {
     pub threads: Vec<Thread>,
     /// Its barriers.
     pub barriers: Vec<BarrierObject>,
+    /// The variables that C or OpenCL declares with a type that is not atomic.
+    pub non_atomic: Vec<VariableId>,
+    /// The pairs of threads of which the first system-synchronizes with the second, in Vulkan.
+    pub system_synchronized: Vec<(ThreadId, ThreadId)>,
     /// The final values that its conditions and its list of states show.
     pub watches: Vec<Watch>,
     /// Its statements; the `condition` property holds if all do.

@@ -1,0 +1,278 @@
+//! A test under construction: its names, labels and barriers.
+
+use std::fmt::Display;
+
+use pest::Parser as _;
+use pest::error::InputLocation;
+use pest::iterators::Pairs;
+use rustc_hash::FxHashMap;
+
+use super::{Dialect, Pair, Parser, Read, Rule};
+use crate::isa::Scope;
+use crate::litmus::{
+    Access, Address, Attributes, Barrier, BarrierId, BarrierObject, Expr, Instruction, Op, Placement, Reg,
+    Rmw, Test, Thread, ThreadId, Variable, VariableId,
+};
+use crate::source::{InputError, Source};
+use crate::term::BinaryOp;
+
+/// The size of every location. These dialects compute with unbounded or 64-bit integers.
+pub const WORD: u32 = 8;
+
+/// What decides whether two barrier instructions meet.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct BarrierName<'a> {
+    /// The instance that the instruction names.
+    pub instance: &'a str,
+    /// Whether it has an identifier too.
+    pub keyed: bool,
+    pub quorum: Option<usize>,
+}
+
+#[derive(Default)]
+struct Names<'a> {
+    registers: FxHashMap<&'a str, Reg>,
+    labels: FxHashMap<&'a str, usize>,
+    /// The jumps to labels, by their index in the code.
+    jumps: Vec<(usize, Pair<'a>)>,
+    /// How often the thread has used each barrier.
+    rounds: FxHashMap<BarrierId, Reg>,
+}
+
+pub struct Builder<'a> {
+    pub test: Test,
+    pub dialect: Dialect,
+    /// The thread that instructions are added to.
+    pub thread: ThreadId,
+    /// The line that they are given.
+    pub line: u32,
+    source: &'a Source,
+    /// Where in the source the parsed text starts.
+    offset: usize,
+    variables: FxHashMap<&'a str, VariableId>,
+    /// The number that each thread is called by.
+    numbers: Vec<u64>,
+    names: Vec<Names<'a>>,
+    barriers: FxHashMap<(BarrierName<'a>, Placement), BarrierId>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(source: &'a Source, offset: usize, dialect: Dialect) -> Self {
+        Self {
+            test: Test { model: dialect.model().to_owned(), ..Test::default() },
+            dialect,
+            thread: ThreadId(0),
+            line: 0,
+            source,
+            offset,
+            variables: FxHashMap::default(),
+            numbers: Vec::new(),
+            names: Vec::new(),
+            barriers: FxHashMap::default(),
+        }
+    }
+
+    pub fn parse(&self, rule: Rule) -> Read<Pairs<'a, Rule>> {
+        Parser::parse(rule, &self.source.text()[self.offset..]).map_err(|mut error| {
+            let (InputLocation::Pos(start) | InputLocation::Span((start, _))) = error.location;
+            error.location = InputLocation::Pos(start + self.offset);
+            self.source.syntax_error(error)
+        })
+    }
+
+    pub fn error(&self, at: &Pair, message: impl Display) -> InputError {
+        let span = at.as_span();
+        self.source.error(self.offset + span.start()..self.offset + span.end(), message)
+    }
+
+    pub fn line_of(&self, pair: &Pair) -> u32 {
+        self.source.line_of(self.offset + pair.as_span().start())
+    }
+
+    pub fn warn(&mut self, at: &Pair, message: impl Display) {
+        self.test.warnings.push(format!("line {}: {message}", self.line_of(at)));
+    }
+
+    /// The value of a decimal or hexadecimal literal, or of a thread's name.
+    pub fn number(&self, pair: &Pair) -> Read<u64> {
+        let text = pair.as_str().trim_start_matches('P');
+        let digits = text.trim_start_matches('-');
+        let magnitude = match digits.get(..2) {
+            Some("0x" | "0X") => u64::from_str_radix(&digits[2..], 16),
+            _ => digits.parse(),
+        };
+        let magnitude = magnitude.map_err(|_| self.error(pair, "expected a number of at most 64 bits"))?;
+        Ok(if digits.len() < text.len() { magnitude.wrapping_neg() } else { magnitude })
+    }
+
+    /// Adds a thread and makes it the current one.
+    pub fn add_thread(&mut self, name: &Pair, number: u64, placement: Placement) -> Read {
+        if self.numbers.contains(&number) {
+            return Err(self.error(name, format!("there are two threads `{}`", name.as_str())));
+        }
+        if self.numbers.len() == Test::MAX_THREADS {
+            return Err(self.error(name, format!("a test may have at most {} threads", Test::MAX_THREADS)));
+        }
+        self.thread = ThreadId(self.numbers.len());
+        self.numbers.push(number);
+        self.names.push(Names::default());
+        self.test.threads.push(Thread { name: format!("P{number}"), placement, ..Thread::default() });
+        Ok(())
+    }
+
+    pub fn find_thread(&self, number: u64) -> Option<ThreadId> {
+        self.numbers.iter().position(|&known| known == number).map(ThreadId)
+    }
+
+    pub fn thread_named(&self, name: &Pair) -> Read<ThreadId> {
+        let thread = self.find_thread(self.number(name)?);
+        thread.ok_or_else(|| self.error(name, format!("there is no thread `{}`", name.as_str())))
+    }
+
+    pub fn find_variable(&self, name: &str) -> Option<VariableId> {
+        self.variables.get(name).copied()
+    }
+
+    /// The variable of that name, which is added if it is new.
+    pub fn variable(&mut self, name: &'a str) -> VariableId {
+        *self.variables.entry(name).or_insert_with(|| {
+            self.test.variables.push(Variable::scalar(name, WORD));
+            VariableId(self.test.variables.len() - 1)
+        })
+    }
+
+    /// Declares `name` for the memory of `target`: at a virtual address of its own, or at the same one.
+    pub fn alias(&mut self, name: &Pair<'a>, target: &'a str, own_address: bool) -> Read {
+        let target = self.variable(target);
+        if self.find_variable(name.as_str()).is_some() {
+            return Err(self.error(name, format!("`{}` is already declared", name.as_str())));
+        }
+        if own_address {
+            let alias = self.variable(name.as_str());
+            self.test.variables[alias.0].alias_of = Some(self.test.backing(target));
+        } else {
+            self.variables.insert(name.as_str(), target);
+        }
+        Ok(())
+    }
+
+    pub fn address_of(&mut self, name: &'a str) -> u64 {
+        Address::of(self.variable(name)).value()
+    }
+
+    pub fn find_register(&self, name: &str) -> Option<Reg> {
+        self.names[self.thread.0].registers.get(name).copied()
+    }
+
+    /// The current thread's register of that name, which is added if it is new.
+    pub fn register(&mut self, name: &'a str) -> Reg {
+        let thread = &mut self.test.threads[self.thread.0];
+        *self.names[self.thread.0].registers.entry(name).or_insert_with(|| thread.new_register())
+    }
+
+    /// A register with no name.
+    pub fn temporary(&mut self) -> Reg {
+        self.test.threads[self.thread.0].new_register()
+    }
+
+    pub fn code(&mut self) -> &mut Vec<Instruction> {
+        &mut self.test.threads[self.thread.0].code
+    }
+
+    pub fn emit(&mut self, op: Op) {
+        let line = self.line;
+        self.code().push(Instruction::new(op, line));
+    }
+
+    /// Adds a read-modify-write. `stored` is given the old value, which `result` takes only afterwards.
+    pub fn modify(&mut self, result: Option<Reg>, access: Access, stored: impl FnOnce(Expr) -> Expr) {
+        let old = self.temporary();
+        self.emit(Op::Rmw(Rmw { old, access, value: stored(old.into()), only_if: None }));
+        if let Some(result) = result {
+            self.emit(Op::Assign(result, old.into()));
+        }
+    }
+
+    pub fn label(&mut self, label: &Pair<'a>) -> Read {
+        let here = self.code().len();
+        match self.names[self.thread.0].labels.insert(label.as_str(), here) {
+            Some(_) => Err(self.error(label, format!("this thread has two labels `{}`", label.as_str()))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn jump(&mut self, condition: Expr, label: &Pair<'a>) {
+        let here = self.code().len();
+        self.names[self.thread.0].jumps.push((here, label.clone()));
+        self.emit(Op::Jump(condition, here));
+    }
+
+    /// Adds a barrier of the current thread's block. Its members are the threads whose text names it, and
+    /// their k-th uses meet.
+    pub fn barrier(&mut self, name: BarrierName<'a>, key: Expr, waits: bool, attributes: Attributes) {
+        let block = self.test.threads[self.thread.0].placement.with(Scope::Thread, 0).with(Scope::Warp, 0);
+        let id = *self.barriers.entry((name, block)).or_insert_with(|| {
+            self.test.barriers.push(BarrierObject { quorum: name.quorum, ..BarrierObject::default() });
+            BarrierId(self.test.barriers.len() - 1)
+        });
+        let round = *self.names[self.thread.0].rounds.entry(id).or_insert_with(|| {
+            self.test.barriers[id.0].members.push(self.thread);
+            self.test.threads[self.thread.0].new_register()
+        });
+        self.emit(Op::Barrier(Barrier { id, round: round.into(), key, arrives: true, waits, attributes }));
+        self.emit(Op::Assign(round, Expr::from(round).op(BinaryOp::Add, 1)));
+    }
+
+    pub fn finish(mut self) -> Read<Test> {
+        for (thread, names) in self.names.iter().enumerate() {
+            for (index, label) in &names.jumps {
+                let name = label.as_str().trim();
+                let Some(&found) = names.labels.get(name) else {
+                    return Err(self.error(label, format!("this thread has no label `{name}`")));
+                };
+                if let Op::Jump(_, target) = &mut self.test.threads[thread].code[*index].op {
+                    *target = found;
+                }
+            }
+        }
+        for index in 0..self.test.variables.len() {
+            if let Some(target) = self.test.variables[index].alias_of {
+                let Variable { initial, space, .. } = self.test.variables[target.0].clone();
+                (self.test.variables[index].initial, self.test.variables[index].space) = (initial, space);
+            }
+        }
+        self.test.barriers.iter_mut().for_each(|barrier| barrier.members.sort_unstable());
+        Ok(self.test)
+    }
+}
+
+/// An access to one whole location.
+pub fn word(address: impl Into<Expr>, attributes: Attributes) -> Access {
+    Access { address: address.into(), bytes: WORD, attributes }
+}
+
+/// `a comparator b` on signed values, for one of C's comparators, `=` or `<>`.
+pub fn compare(a: Expr, comparator: &str, b: Expr) -> Expr {
+    match comparator {
+        "=" | "==" => a.op(BinaryOp::Eq, b),
+        "<" => a.op(BinaryOp::SLt, b),
+        ">" => b.op(BinaryOp::SLt, a),
+        "<=" => b.op(BinaryOp::SLt, a).is_zero(),
+        ">=" => a.op(BinaryOp::SLt, b).is_zero(),
+        _ => a.differs(b),
+    }
+}
+
+/// The operation that assembly dialects call `name`.
+pub fn arithmetic(name: &str) -> Option<BinaryOp> {
+    Some(match name {
+        "add" => BinaryOp::Add,
+        "sub" => BinaryOp::Sub,
+        "mul" => BinaryOp::Mul,
+        "div" => BinaryOp::SDiv,
+        "and" => BinaryOp::And,
+        "or" => BinaryOp::Or,
+        "xor" => BinaryOp::Xor,
+        _ => return None,
+    })
+}
