@@ -3,6 +3,7 @@
 pub mod cat;
 pub mod events;
 pub mod isa;
+pub mod kernel;
 pub mod limits;
 pub mod litmus;
 pub mod program;
