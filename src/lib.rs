@@ -1,6 +1,7 @@
 //! Checks litmus tests and GPU kernels against scoped memory models.
 
 pub mod cat;
+pub mod encode;
 pub mod events;
 pub mod isa;
 pub mod kernel;

@@ -83,6 +83,17 @@ impl Relation {
         self.words[a * self.stride + b / 64] |= 1 << (b % 64);
     }
 
+    /// Drops the pair of `a` and `b`.
+    #[inline]
+    pub fn remove(&mut self, a: usize, b: usize) {
+        self.words[a * self.stride + b / 64] &= !(1 << (b % 64));
+    }
+
+    /// The number of pairs.
+    pub fn count(&self) -> usize {
+        self.words.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
     /// Whether there is no pair.
     pub fn is_empty(&self) -> bool {
         self.words.iter().all(|&word| word == 0)
@@ -184,6 +195,31 @@ impl Relation {
             }
         }
         result
+    }
+
+    /// A breadth-first search that begins with the successors of `start`: for each event that it reaches,
+    /// the one before it on a shortest path. `start` itself has one only if it lies on a cycle.
+    pub fn shortest_paths(&self, start: usize) -> Vec<Option<usize>> {
+        let (mut before, mut queue, mut next) = (vec![None; self.size], vec![start], 0);
+        let mut seen: SmallVec<[u64; 16]> = smallvec![0; self.stride];
+        while let Some(&a) = queue.get(next) {
+            for (index, (seen, &row)) in seen.iter_mut().zip(self.row(a)).enumerate() {
+                for b in (Ones { word: row & !*seen, rest: &[], base: index * 64 }) {
+                    before[b] = Some(a);
+                    queue.push(b);
+                }
+                *seen |= row;
+            }
+            next += 1;
+        }
+        before
+    }
+
+    /// The edges of a shortest non-empty path, last first; none if there is no path.
+    pub fn shortest_path(&self, from: usize, to: usize) -> Vec<(usize, usize)> {
+        let before = self.shortest_paths(from);
+        let step = |b: usize| before[b].map(|a| (a, b));
+        std::iter::successors(step(to), |&(a, _)| step(a).filter(|_| a != from)).collect()
     }
 
     /// The set of events that are related to something.

@@ -52,7 +52,12 @@ impl Circuit {
         self.deadline.check()
     }
 
-    /// A new unconstrained literal.
+    /// Whether the formula has the empty clause, so that adding to it is pointless.
+    pub fn is_contradictory(&self) -> bool {
+        self.contradictory
+    }
+
+    /// A new unconstrained literal. The solver first tries it as false.
     pub fn fresh(&mut self) -> Lit {
         self.variables += 1;
         Lit(self.variables << 1)
@@ -93,6 +98,23 @@ impl Circuit {
             self.clause([!earlier, so_far]);
             self.clause([!lit, so_far]);
             earlier = so_far;
+        }
+    }
+
+    /// `count` new literals, of which exactly one is true.
+    pub fn one_of(&mut self, count: usize) -> Vec<Lit> {
+        match count {
+            0 | 1 => vec![Lit::TRUE; count],
+            2 => {
+                let first = self.fresh();
+                vec![first, !first]
+            }
+            _ => {
+                let lits: Vec<Lit> = (0..count).map(|_| self.fresh()).collect();
+                self.clause(lits.iter().copied());
+                self.at_most_one(&lits);
+                lits
+            }
         }
     }
 
