@@ -24,7 +24,19 @@ macro_rules! bundle {
 }
 
 /// Every bundled model.
-pub static BUNDLED: [Bundled; 6] = bundle!["ptx", "ptx-7.5", "ptx-6.0", "hsa", "scoped-rc11", "sc"];
+pub static BUNDLED: [Bundled; 11] = bundle![
+    "ptx",
+    "ptx-7.5",
+    "ptx-6.0",
+    "hsa",
+    "scoped-rc11",
+    "rc11",
+    "opencl",
+    "vulkan",
+    "vulkan-nochains",
+    "tso",
+    "sc"
+];
 
 impl Bundled {
     /// The quoted title that its file opens with.

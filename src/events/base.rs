@@ -121,16 +121,13 @@ fn sets(test: &Test, event: &Event) -> EnumSet<EventSet> {
         Space::Shared => Some(Set::Shared),
         _ => Some(Set::Global),
     });
-    let plain = event.place.filter(|place| test.non_atomic.contains(&place.cell.variable));
+    let declared =
+        test.location_sets.iter().filter(|(of, _)| event.cell().is_some_and(|cell| cell.variable == *of));
     let restricted = attributes.restriction.map(|_| Set::Restricted);
     attributes.sets
         | kind
         | order
         | scope
         | proxy
-        | space
-            .into_iter()
-            .chain(restricted)
-            .chain(plain.map(|_| Set::NonAtomicLocation))
-            .collect::<EnumSet<_>>()
+        | space.into_iter().chain(restricted).chain(declared.map(|&(_, set)| set)).collect::<EnumSet<_>>()
 }

@@ -6,7 +6,7 @@ mod expr;
 mod test;
 
 pub use code::{Access, Attributes, Barrier, BarrierId, Instruction, Op, Queue, Rmw};
-pub use dialects::parse;
+pub use dialects::{parse, parse_all};
 pub use expr::{Expr, Reg};
 pub use test::{
     Address, BarrierObject, Condition, Observed, Placement, Quantifier, Test, Thread, ThreadId, Variable,

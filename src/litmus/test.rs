@@ -3,6 +3,7 @@
 use strum::{EnumCount, VariantArray};
 
 use super::{Expr, Instruction, Op, Reg};
+use crate::cat::EventSet;
 use crate::isa::{Scope, Space};
 use crate::verdict::Property;
 
@@ -47,7 +48,7 @@ pub struct Variable {
     pub element_bytes: u32,
     /// Each element's initial value. An alias repeats its target's.
     pub initial: Vec<u64>,
-    /// `Global` or `Shared`; `Generic` where OpenCL names neither.
+    /// `Global` or `Shared`; `Generic` in OpenCL, where [`Test::location_sets`] tells.
     pub space: Space,
     /// For shared memory, the block that owns it.
     pub owner: Option<Placement>,
@@ -183,8 +184,8 @@ pub struct Test {
     pub threads: Vec<Thread>,
     /// Its barriers.
     pub barriers: Vec<BarrierObject>,
-    /// The variables that C or OpenCL declares with a type that is not atomic.
-    pub non_atomic: Vec<VariableId>,
+    /// The sets that the types of C and OpenCL put all of a variable's accesses in, its initial write included.
+    pub location_sets: Vec<(VariableId, EventSet)>,
     /// The pairs of threads of which the first system-synchronizes with the second, in Vulkan.
     pub system_synchronized: Vec<(ThreadId, ThreadId)>,
     /// The final values that its conditions and its list of states show.

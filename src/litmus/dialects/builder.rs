@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use indexmap::IndexMap;
 use pest::Parser as _;
 use pest::error::InputLocation;
 use pest::iterators::Pairs;
@@ -19,8 +20,11 @@ use crate::term::BinaryOp;
 /// The size of every location. These dialects compute with unbounded or 64-bit integers.
 pub const WORD: u32 = 8;
 
+/// How deeply statements, expressions and formulas may nest.
+const MAX_DEPTH: usize = 200;
+
 /// What decides whether two barrier instructions meet.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct BarrierName<'a> {
     /// The instance that the instruction names.
     pub instance: &'a str,
@@ -49,10 +53,12 @@ pub struct Builder<'a> {
     source: &'a Source,
     /// Where in the source the parsed text starts.
     offset: usize,
+    depth: usize,
     variables: FxHashMap<&'a str, VariableId>,
     /// The number that each thread is called by.
     numbers: Vec<u64>,
     names: Vec<Names<'a>>,
+    filters: Vec<Expr>,
     barriers: FxHashMap<(BarrierName<'a>, Placement), BarrierId>,
 }
 
@@ -65,9 +71,11 @@ impl<'a> Builder<'a> {
             line: 0,
             source,
             offset,
+            depth: 0,
             variables: FxHashMap::default(),
             numbers: Vec::new(),
             names: Vec::new(),
+            filters: Vec::new(),
             barriers: FxHashMap::default(),
         }
     }
@@ -83,6 +91,23 @@ impl<'a> Builder<'a> {
     pub fn error(&self, at: &Pair, message: impl Display) -> InputError {
         let span = at.as_span();
         self.source.error(self.offset + span.start()..self.offset + span.end(), message)
+    }
+
+    /// Goes one level deeper, until [`Self::leave`].
+    pub fn enter(&mut self, at: &Pair) -> Read {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return Err(self.error(at, format!("this nests more than {MAX_DEPTH} levels deep")));
+        }
+        Ok(())
+    }
+
+    pub fn leave(&mut self) {
+        self.depth -= 1;
+    }
+
+    pub fn add_filter(&mut self, formula: Expr) {
+        self.filters.push(formula);
     }
 
     pub fn line_of(&self, pair: &Pair) -> u32 {
@@ -161,7 +186,11 @@ impl<'a> Builder<'a> {
     }
 
     pub fn find_register(&self, name: &str) -> Option<Reg> {
-        self.names[self.thread.0].registers.get(name).copied()
+        self.find_register_of(self.thread, name)
+    }
+
+    pub fn find_register_of(&self, thread: ThreadId, name: &str) -> Option<Reg> {
+        self.names[thread.0].registers.get(name).copied()
     }
 
     /// The current thread's register of that name, which is added if it is new.
@@ -215,10 +244,10 @@ impl<'a> Builder<'a> {
             self.test.barriers.push(BarrierObject { quorum: name.quorum, ..BarrierObject::default() });
             BarrierId(self.test.barriers.len() - 1)
         });
-        let round = *self.names[self.thread.0].rounds.entry(id).or_insert_with(|| {
-            self.test.barriers[id.0].members.push(self.thread);
-            self.test.threads[self.thread.0].new_register()
-        });
+        let round = *self.names[self.thread.0]
+            .rounds
+            .entry(id)
+            .or_insert_with(|| self.test.threads[self.thread.0].new_register());
         self.emit(Op::Barrier(Barrier { id, round: round.into(), key, arrives: true, waits, attributes }));
         self.emit(Op::Assign(round, Expr::from(round).op(BinaryOp::Add, 1)));
     }
@@ -241,9 +270,39 @@ impl<'a> Builder<'a> {
                 (self.test.variables[index].initial, self.test.variables[index].space) = (initial, space);
             }
         }
-        self.test.barriers.iter_mut().for_each(|barrier| barrier.members.sort_unstable());
+        self.test.filter = Expr::join(BinaryOp::And, self.filters);
+        settle_members(&mut self.test);
         Ok(self.test)
     }
+}
+
+/// Makes the threads that use a barrier its members. Where each thread uses one constant key, threads with
+/// different keys never wait for each other, so each key gets a barrier of its own.
+fn settle_members(test: &mut Test) {
+    let mut keys: Vec<IndexMap<ThreadId, Option<u64>>> = vec![IndexMap::new(); test.barriers.len()];
+    for (thread, barrier) in barriers(&mut test.threads) {
+        let key = if let Expr::Const(key) = barrier.key { Some(key) } else { None };
+        let known = keys[barrier.id.0].entry(thread).or_insert(key);
+        *known = known.filter(|_| *known == key);
+    }
+    let mut objects: IndexMap<_, BarrierObject> = IndexMap::new();
+    for (thread, barrier) in barriers(&mut test.threads) {
+        let keys = &keys[barrier.id.0];
+        let entry = objects.entry((barrier.id, keys[&thread].filter(|_| keys.values().all(Option::is_some))));
+        let old = &test.barriers[std::mem::replace(&mut barrier.id, BarrierId(entry.index())).0];
+        let members = &mut entry.or_insert_with(|| old.clone()).members;
+        members.extend((members.last() != Some(&thread)).then_some(thread));
+    }
+    test.barriers = objects.into_values().collect();
+}
+
+fn barriers(threads: &mut [Thread]) -> impl Iterator<Item = (ThreadId, &mut Barrier)> {
+    threads.iter_mut().enumerate().flat_map(|(index, thread)| {
+        thread.code.iter_mut().filter_map(move |instruction| match &mut instruction.op {
+            Op::Barrier(barrier) => Some((ThreadId(index), barrier)),
+            _ => None,
+        })
+    })
 }
 
 /// An access to one whole location.

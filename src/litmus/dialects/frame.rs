@@ -46,13 +46,20 @@ impl<'a> Builder<'a> {
         let (levels, example): (&[Scope], _) = match self.dialect {
             Dialect::Ptx => (&[Scope::Block, Scope::Device], "P0@cta 0, gpu 0"),
             Dialect::Vulkan => (&[Scope::Warp, Scope::Block, Scope::Cluster], "P0@sg 0, wg 0, qf 0"),
+            Dialect::OpenCl if given != [None; Scope::COUNT] => {
+                (&[Scope::Block, Scope::Device], "P0@wg 0, dev 0")
+            }
             _ => (&[], "P0"),
         };
         if Scope::VARIANTS.iter().any(|level| levels.contains(level) != given[*level as usize].is_some()) {
             return Err(self.error(&heading, format!("in this dialect a thread is headed like `{example}`")));
         }
         let (mut placement, mut number) = (Placement::default(), self.test.threads.len() as u32);
-        let widest = *levels.last().unwrap_or(&Scope::Device);
+        let widest = *levels.last().unwrap_or(if self.dialect == Dialect::Lisa {
+            &Scope::Device
+        } else {
+            &Scope::Cluster
+        });
         for (slot, given) in placement.0[..=widest as usize].iter_mut().zip(given) {
             number = given.unwrap_or(number);
             *slot = number;
@@ -172,8 +179,7 @@ impl<'a> Builder<'a> {
             Rule::filter => {
                 let [formula] = children(part);
                 let formula = self.formula(formula, false)?;
-                self.test.filter =
-                    Expr::join(BinaryOp::And, self.test.filter.take().into_iter().chain([formula]));
+                self.add_filter(formula);
             }
             Rule::condition => {
                 let line = self.line_of(&part);
@@ -183,8 +189,7 @@ impl<'a> Builder<'a> {
                     Rule::not_exists => Quantifier::NotExists,
                     _ => Quantifier::Forall,
                 };
-                let text = show(formula.clone(), 0);
-                let formula = self.formula(formula, true)?;
+                let (formula, text) = (self.formula(formula.clone(), true)?, show(formula, 0));
                 self.test.conditions.push(Condition { quantifier, formula, text, line, expected: false });
             }
             _ => {}
@@ -205,8 +210,10 @@ impl<'a> Builder<'a> {
                 if is_address { self.element(right)?.value().into() } else { self.watch(right, listed)? };
             return Ok(compare(left, comparator.as_str(), right));
         }
+        self.enter(&formula)?;
         let parts = formula.into_inner().filter(|part| part.as_rule() != Rule::not);
         let mut parts: Vec<Expr> = parts.map(|part| self.formula(part, listed)).try_collect()?;
+        self.leave();
         if rule == Rule::negated || rule == Rule::formula && parts.len() == 2 {
             parts[0] = std::mem::replace(&mut parts[0], Expr::TRUE).is_zero();
         }

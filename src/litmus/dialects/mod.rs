@@ -1,13 +1,16 @@
 //! Readers for the litmus dialects of other tools, which `docs/dialects.md` describes.
 
 mod builder;
+mod c;
 mod frame;
 mod lisa;
+mod mixedproxy;
 mod ptx;
 mod table;
 mod vulkan;
 mod x86;
 
+use itertools::Itertools;
 use pest::Parser as _;
 
 use self::builder::Builder;
@@ -17,6 +20,8 @@ use crate::source::{InputError, Source};
 #[derive(pest_derive::Parser)]
 #[grammar = "../grammar/dialects/frame.pest"]
 #[grammar = "../grammar/dialects/table.pest"]
+#[grammar = "../grammar/dialects/c.pest"]
+#[grammar = "../grammar/dialects/mixedproxy.pest"]
 struct Parser;
 
 type Pair<'a> = pest::iterators::Pair<'a, Rule>;
@@ -38,12 +43,18 @@ enum Dialect {
     X86,
     #[strum(serialize = "X86_64")]
     X86_64,
+    C,
+    OpenCl,
+    #[strum(disabled)]
+    MixedProxy,
 }
 
 impl Dialect {
     fn model(self) -> &'static str {
         match self {
-            Self::Ptx => "ptx-7.5",
+            Self::Ptx | Self::MixedProxy => "ptx-7.5",
+            Self::C => "rc11",
+            Self::OpenCl => "opencl",
             Self::Vulkan => "vulkan",
             Self::Lisa => "hsa",
             Self::X86 | Self::X86_64 => "tso",
@@ -52,20 +63,31 @@ impl Dialect {
 
     /// Whether a name right of `=` is that variable's address, as in herd, or its value, as in Dartagnan.
     fn names_are_addresses(self) -> bool {
-        !matches!(self, Self::Ptx | Self::Vulkan)
+        !matches!(self, Self::Ptx | Self::Vulkan | Self::OpenCl)
     }
 }
 
-/// Reads a litmus test in any dialect, which is recognised from the content.
+/// Reads a file that holds one litmus test.
 pub fn parse(source: &Source) -> Result<Test, InputError> {
+    parse_all(source)?.into_iter().exactly_one().map_err(|tests| {
+        InputError::whole(source.name(), format!("expected one test, but its template makes {}", tests.len()))
+    })
+}
+
+/// Reads the litmus tests of a file in any dialect, which is recognised from the content.
+pub fn parse_all(source: &Source) -> Result<Vec<Test>, InputError> {
     let preamble =
         Parser::parse(Rule::preamble, source.text()).map_err(|error| source.syntax_error(error))?;
     let preamble = preamble.peek().expect("the rule is not silent");
     let (body, mut errors) = (preamble.as_span().end(), Vec::new());
     // A title may look like a header, but then it stands above the real one.
-    for header in preamble.into_inner().rev().take(4) {
-        match read(source, header, body) {
-            Ok(test) => return Ok(test),
+    for sign in preamble.into_inner().rev().take(4) {
+        let tests = match sign.as_rule() {
+            Rule::header => read(source, sign, body).map(|test| vec![test]),
+            _ => mixedproxy::read_all(source, sign.as_span().start()),
+        };
+        match tests {
+            Ok(tests) => return Ok(tests),
             Err(error) => errors.push(error),
         }
     }
@@ -87,7 +109,9 @@ fn read(source: &Source, header: Pair, body: usize) -> Read<Test> {
     }
     let mut builder = Builder::new(source, body, dialect);
     builder.test.name = words.next().map_or("test", |name| name.as_str()).to_owned();
-    let parts = builder.parse(Rule::table_test)?;
-    table::read(&mut builder, parts)?;
+    match dialect {
+        Dialect::C | Dialect::OpenCl => c::read(&mut builder)?,
+        _ => table::read(&mut builder)?,
+    }
     builder.finish()
 }

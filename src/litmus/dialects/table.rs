@@ -1,6 +1,5 @@
 //! Tests with a column for each thread.
 
-use pest::iterators::Pairs;
 use smallvec::SmallVec;
 
 use super::builder::{BarrierName, Builder, arithmetic, compare};
@@ -19,7 +18,7 @@ pub struct Cell<'a> {
 }
 
 impl<'a> Cell<'a> {
-    fn new(instruction: Pair<'a>) -> Self {
+    pub fn new(instruction: Pair<'a>) -> Self {
         let mut parts = instruction.into_inner().peekable();
         let locked = parts.next_if(|part| part.as_rule() == Rule::lock).is_some();
         let opcode = parts.next().expect("an instruction has an opcode");
@@ -33,7 +32,8 @@ impl<'a> Cell<'a> {
     }
 }
 
-pub fn read<'a>(builder: &mut Builder<'a>, parts: Pairs<'a, Rule>) -> Read {
+pub fn read(builder: &mut Builder) -> Read {
+    let parts = builder.parse(Rule::table_test)?;
     let first = |rule| parts.clone().find(|part| part.as_rule() == rule).expect("a table has this part");
     first(Rule::headings).into_inner().try_for_each(|heading| builder.heading(heading))?;
     let mut x86 = x86::Reader::default();
@@ -118,7 +118,9 @@ impl<'a> Builder<'a> {
             Rule::name => Ok(self.address_of(operand.as_str()).into()),
             Rule::operation => {
                 let [name, a, b] = children(operand.clone());
+                self.enter(operand)?;
                 let (a, b) = (self.value(&a)?, self.value(&b)?);
+                self.leave();
                 match (name.as_str(), arithmetic(name.as_str())) {
                     (_, Some(op)) => Ok(a.op(op, b)),
                     ("eq", _) => Ok(compare(a, "==", b)),

@@ -9,7 +9,7 @@ use crate::isa::{Order, Scope};
 use crate::litmus::{Attributes, Expr, Op, Reg};
 use crate::term::BinaryOp;
 
-const PLAIN: Attributes = Attributes::new(Order::Relaxed, Scope::System);
+const PLAIN: Attributes = Attributes::WEAK;
 const LOCKED: Attributes = Attributes::new(Order::SeqCst, Scope::System);
 
 /// Each register's names, those that herd prints first: in `X86`, then in `X86_64`.
