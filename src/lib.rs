@@ -1,6 +1,8 @@
 //! Checks litmus tests and GPU kernels against scoped memory models.
 
 pub mod cat;
+pub mod check;
+pub mod decide;
 pub mod encode;
 pub mod events;
 pub mod isa;
@@ -10,6 +12,7 @@ pub mod litmus;
 pub mod program;
 pub mod relation;
 pub mod replay;
+pub mod report;
 pub mod sat;
 pub mod source;
 pub mod term;

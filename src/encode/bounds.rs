@@ -209,6 +209,11 @@ impl<'m> Bounds<'m> {
         bounds
     }
 
+    /// The model.
+    pub fn model(&self) -> &'m Model {
+        self.model
+    }
+
     /// The number of events.
     pub fn size(&self) -> usize {
         self.initial.size()

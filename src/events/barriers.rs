@@ -96,8 +96,8 @@ impl Unroller<'_> {
             ));
         }
         let waits = self.graph.waits.iter().map(|edge| (edge.from, edge.to));
-        self.graph.waits.is_empty() && all_complete
-            || all_complete && Relation::from_pairs(self.graph.events.len(), waits).closure().is_irreflexive()
+        let is_acyclic = || Relation::from_pairs(self.graph.events.len(), waits).closure().is_irreflexive();
+        all_complete && (self.graph.waits.is_empty() || is_acyclic())
     }
 
     /// The arrivals at the barrier of `wait`, each with the condition that it executes in the same round.

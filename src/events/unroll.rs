@@ -29,7 +29,7 @@ const MAX_COUNTED_TRIPS: usize = 1_024;
 const MAX_STEPS: usize = 200_000;
 
 /// How far loops are followed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Depth {
     /// The iterations of each loop; those of a loop with a constant trip count are free.
     pub iterations: usize,
@@ -412,7 +412,7 @@ impl<'a> Unroller<'a> {
 
     fn merge_sources(&mut self, guards: [Term; 2], [a, b]: [&Sources; 2]) -> Sources {
         let merged = itertools::merge_join_by(a, b, |a, b| a.0.cmp(&b.0)).map(|sides| {
-            let read = sides.clone().into_left().0;
+            let read = sides.into_left().0;
             let (a, b) = sides.left_and_right();
             // A side on which the read does not execute may take any condition.
             let mut condition = |own: Option<&(usize, Term)>, other: Option<&(usize, Term)>, guard| {

@@ -1,0 +1,116 @@
+//! From the text of one input to its verdicts: the library's front door.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::cat::{self, Model};
+use crate::decide::{self, Decision};
+use crate::kernel;
+use crate::limits::Deadline;
+use crate::litmus::{self, Test};
+use crate::program::Module;
+use crate::source::{InputError, Source};
+use crate::verdict::{Finding, Outcome, Verdict};
+
+/// How to check inputs of any kind.
+#[derive(Clone, Default)]
+pub struct Settings {
+    /// The model; by default, the one that each input calls for.
+    pub model: Option<Arc<Model>>,
+    /// The time that each test or module may take. It replaces the deadlines of the options below.
+    pub timeout: Option<Duration>,
+    /// How to check litmus tests.
+    pub litmus: decide::Options,
+    /// How to check kernels.
+    pub kernel: kernel::Options,
+}
+
+/// Something to check.
+#[derive(Clone, Debug)]
+pub enum Subject {
+    /// A litmus test.
+    Test(Test),
+    /// Compiler output.
+    Module(Module),
+}
+
+impl Subject {
+    /// Reads an input, whose content shows its format. A template holds several tests.
+    pub fn read(source: &Source) -> Result<Vec<Self>, InputError> {
+        Ok(vec![Self::Test(litmus::parse(source)?)])
+    }
+}
+
+impl Settings {
+    /// The model to check a subject under.
+    pub fn model_for(&self, source: &Source, subject: &Subject) -> Result<Arc<Model>, InputError> {
+        let name = match subject {
+            Subject::Test(test) => &test.model,
+            Subject::Module(module) => kernel::default_model(module),
+        };
+        let model = self.model.clone().or_else(|| Some(cat::bundled(name)?.model()));
+        model.ok_or_else(|| {
+            InputError::whole(source.name(), format!("no bundled model is called `{name}`; pass --model"))
+        })
+    }
+
+    /// The same settings, with the time-out running from now.
+    pub fn started(&self) -> Self {
+        let mut settings = self.clone();
+        if self.timeout.is_some() {
+            let deadline = Deadline::after(self.timeout);
+            (settings.litmus.deadline, settings.kernel.deadline) = (deadline, deadline);
+        }
+        settings
+    }
+}
+
+/// The verdicts on one test or module.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// What was checked.
+    pub subject: Subject,
+    /// The model that it was checked under.
+    pub model: Arc<Model>,
+    /// The verdicts, and for a litmus test their evidence.
+    pub decision: Decision,
+}
+
+impl Report {
+    /// The verdicts and findings.
+    pub fn outcome(&self) -> &Outcome {
+        &self.decision.outcome
+    }
+
+    /// Whether a finding is a fault. A litmus test's outcome is only an answer, unless the test expects another.
+    pub fn is_fault(&self, finding: &Finding) -> bool {
+        matches!(self.subject, Subject::Module(_)) || finding.class == decide::FAILED_EXPECTATION
+    }
+
+    /// Whether something that was asked for is unknown.
+    pub fn is_incomplete(&self) -> bool {
+        self.outcome().results.values().any(|verdict| matches!(verdict, Verdict::Unknown(_)))
+            || matches!(self.decision.states, Some(Err(_)))
+    }
+}
+
+/// Checks one input: a report for a module, or for each test that it holds.
+pub fn check(source: &Source, settings: &Settings) -> Result<Vec<Report>, InputError> {
+    let mut first = Some(settings.started());
+    let reports = Subject::read(source)?.into_iter().map(|subject| {
+        let (model, settings) =
+            (settings.model_for(source, &subject)?, first.take().unwrap_or_else(|| settings.started()));
+        let decision = match &subject {
+            Subject::Test(test) => decide::check(test, &model, &settings.litmus),
+            Subject::Module(module) => {
+                let outcome = kernel::check(module, &model, &settings.kernel);
+                Decision {
+                    outcome: outcome.map_err(|error| InputError::whole(source.name(), error))?,
+                    ..Decision::default()
+                }
+            }
+        };
+        Ok(Report { subject, model, decision })
+    });
+    reports.collect()
+}

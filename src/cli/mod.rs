@@ -1,0 +1,111 @@
+//! The command line: the only part that prints or exits.
+
+mod batch;
+mod check;
+mod flags;
+mod models;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use fenceline::report::text;
+use fenceline::source::InputError;
+
+/// Deeply nested input needs a deep stack; only the part in use takes memory.
+const STACK_BYTES: usize = 64 << 20;
+
+const EXAMPLES: &str = "\
+Examples:
+  fenceline check litmus/                      run a folder of tests against their expectations
+  fenceline check mp.litmus --format herd      list every final state
+  fenceline check kernel.ptx --block 128       look for races in compiler output
+  fenceline models ptx > mine.cat              copy a model, to edit and pass to --model
+
+Exit status: 0 nothing wrong, 1 a finding, 2 wrong usage or an unreadable input, 3 something unknown.";
+
+/// Checks litmus tests and GPU kernels against scoped memory models.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Decide litmus tests and kernels
+    Check(Box<check::Arguments>),
+    /// List the bundled models, or print one
+    Models(models::Arguments),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// How a run went, from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    #[default]
+    Clean,
+    Unknown,
+    Finding,
+    Error,
+}
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> Self {
+        Self::from(match status {
+            Status::Clean => 0,
+            Status::Finding => 1,
+            Status::Error => 2,
+            Status::Unknown => 3,
+        })
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(cli.command));
+    let result =
+        worker.map_err(anyhow::Error::from).and_then(|worker| worker.join().unwrap_or(Ok(Status::Error)));
+    result.unwrap_or_else(|error| explain_failure(&error)).into()
+}
+
+fn run(command: Command) -> anyhow::Result<Status> {
+    match command {
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Models(arguments) => models::run(&arguments),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "fenceline", &mut script);
+            print(&String::from_utf8(script)?)?;
+            Ok(Status::Clean)
+        }
+    }
+}
+
+fn explain_failure(error: &anyhow::Error) -> Status {
+    match (error.downcast_ref::<InputError>(), error.downcast_ref::<io::Error>()) {
+        (_, Some(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        (Some(error), _) => complain(&text::error(error)),
+        _ => complain(&format!("{}error{0:#}: {}\n", text::BAD, text::plain(&format!("{error:#}")))),
+    }
+    Status::Error
+}
+
+/// Writes to standard output, without styles unless it is a terminal that wants them.
+fn print(text: &str) -> io::Result<()> {
+    if text.contains('\x1b') {
+        anstream::stdout().write_all(text.as_bytes())
+    } else {
+        io::stdout().write_all(text.as_bytes())
+    }
+}
+
+/// Writes to standard error. There is nowhere to report that this failed.
+fn complain(text: &str) {
+    _ = anstream::stderr().write_all(text.as_bytes());
+}
