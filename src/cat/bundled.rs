@@ -8,6 +8,9 @@ use crate::source::Source;
 /// Definitions that every model can use.
 pub const PRELUDE: &str = include_str!("../../models/prelude.cat");
 
+/// The library files that give Dartagnan's names their meaning, each for the models of one language.
+pub const VOCABULARIES: [&str; 3] = ["dartagnan-ptx.cat", "dartagnan-vulkan.cat", "dartagnan-opencl.cat"];
+
 /// A model that ships inside the binary.
 pub struct Bundled {
     /// What `--model` calls it.
@@ -62,7 +65,24 @@ pub fn bundled(name: &str) -> Option<&'static Bundled> {
 
 /// A bundled file that `include` may name.
 pub fn library_file(file: &str) -> Option<Source> {
-    bundled(file.strip_suffix(".cat")?).map(Bundled::source)
+    macro_rules! library {
+        ($name:literal) => {
+            include_str!(concat!("../../models/library/", $name, ".cat"))
+        };
+    }
+    let text = match file.strip_suffix(".cat")? {
+        "cos" | "cos-opt" | "cos-ok-opt" | "cos-no-opt" | "ncos" => library!("cos"),
+        "filters" => library!("filters"),
+        "x86fences" => library!("x86fences"),
+        "dartagnan-coherence" => library!("dartagnan-coherence"),
+        "dartagnan-ptx" => library!("dartagnan-ptx"),
+        "dartagnan-vulkan" => library!("dartagnan-vulkan"),
+        "dartagnan-opencl" => library!("dartagnan-opencl"),
+        // The prelude has their definitions.
+        "stdlib" | "cross" | "ncross" => "",
+        name => return bundled(name).map(Bundled::source),
+    };
+    Some(Source::new(format!("<bundled {file}>"), text))
 }
 
 #[cfg(test)]

@@ -5,143 +5,163 @@ use std::rc::Rc;
 
 use egg::Language;
 use itertools::Itertools;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::bundled::{PRELUDE, library_file};
+use super::bundled::{PRELUDE, VOCABULARIES, library_file};
 use super::model::Recursion;
-use super::syntax::{self, Check, Expression, Form, MAX_DEPTH, Name, Operator, Role, Span, Statement, Unary};
-use super::{
-    Axiom, Base, Choice, ChoiceId, Definition, Flag, Model, Node, OrderKind, RelId, Test, VariableId,
-};
+use super::syntax::{self, Check, Expression, Form, Name, Role, Span, Statement};
+use super::value::{Scope, Sort, Value};
+use super::{Axiom, Base, Definition, Flag, Model, Node, RelId, Test, VariableId};
 use crate::source::{InputError, Source};
 
 /// The most operators that a model may have.
-const MAX_NODES: usize = 5_000;
-/// The most expressions that running a model may evaluate.
-const MAX_STEPS: usize = 1_000_000;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Sort {
-    Set,
-    Relation,
-    /// `0`, and a recursive variable: whichever the context needs.
-    Either,
-}
-
-#[derive(Clone, Copy, strum::EnumString)]
-#[strum(serialize_all = "kebab-case")]
-enum Builtin {
-    Domain,
-    Range,
-    TotalOrders,
-    PartialOrders,
-}
-
-#[derive(Clone)]
-enum Value {
-    Node(Sort, RelId),
-    Tuple(Vec<Value>),
-    Function(Vec<Name>, Rc<Expression>, Scope),
-    Procedure(Vec<Name>, Rc<[Statement]>, Scope),
-    Builtin(Builtin),
-    /// The orders that `with` chooses among.
-    Orders(OrderKind, RelId),
-}
-
-/// The names in force, innermost first.
-#[derive(Clone, Default)]
-struct Scope(Option<Rc<(Name, Value, Scope)>>);
-
-impl Scope {
-    fn bind(&mut self, name: Name, value: Value) {
-        *self = Self(Some(Rc::new((name, value, self.clone()))));
-    }
-
-    fn get(&self, name: &str) -> Option<&Value> {
-        let mut bindings = std::iter::successors(self.0.as_deref(), |(_, _, outer)| outer.0.as_deref());
-        bindings.find(|(bound, ..)| &**bound == name).map(|(_, value, _)| value)
-    }
-}
+pub const MAX_NODES: usize = 5_000;
 
 impl Model {
     /// Reads a model. Its includes are looked for beside it, in `include_folders`, and among the bundled files.
     pub fn parse(name: &str, source: Source, include_folders: &[PathBuf]) -> Result<Self, InputError> {
+        Self::parse_with_bell(name, source, None, include_folders)
+    }
+
+    /// Reads a model after its bell file, if it has one.
+    pub fn parse_with_bell(
+        name: &str,
+        source: Source,
+        bell: Option<Source>,
+        include_folders: &[PathBuf],
+    ) -> Result<Self, InputError> {
         let start = Span { source: Rc::new(Source::new(source.name(), "")), bytes: 0..0 };
-        let mut run = Elaborator {
-            model: Self { name: name.to_owned(), ..Self::default() },
-            include_folders,
-            included: FxHashSet::default(),
-            prelude: None,
-            default_coherence: None,
-            caller: None,
-            variables: 0,
-            open_recursions: 0,
-            depth: 0,
-            steps: 0,
-        };
-        let mut scope = Scope::default();
-        let statements = syntax::parse(source)?;
+        let (bell, statements) = (bell.map(syntax::parse).transpose()?, syntax::parse(source)?);
         if statements.is_empty() {
             return Err(InputError::whole(
                 start.source.name(),
                 "the file holds no model: it has no statement",
             ));
         }
-        run.statements(&statements, &mut scope)?;
-        run.model.coherence =
-            run.relation(&Expression { form: Form::Name("co".into()), span: start }, &scope)?;
-        Ok(run.model.compacted())
+        let run = |vocabulary: &[Statement]| {
+            let model = Self { name: name.to_owned(), ..Self::default() };
+            let mut run = Elaborator { model, include_folders, ..Elaborator::default() };
+            let result = run.model(&[vocabulary, bell.as_deref().unwrap_or_default(), &statements], &start);
+            result.map_err(|error| (error, run.undefined))
+        };
+        // A model that needs a name of one of Dartagnan's vocabularies is read with all of that vocabulary.
+        let (mut error, undefined) = match run(&[]) {
+            Ok(model) => return Ok(model),
+            Err((error, None)) => return Err(error),
+            Err((error, Some(undefined))) => (error, undefined),
+        };
+        let line = |error: &InputError| error.place.as_ref().map(|place| place.line);
+        for file in VOCABULARIES {
+            let vocabulary = syntax::parse(library_file(file).expect("it is bundled"))?;
+            if vocabulary.iter().any(|statement| defines(statement, &undefined)) {
+                match run(&vocabulary) {
+                    Ok(model) => return Ok(model),
+                    Err((later, _)) if later.file != error.file || line(&later) >= line(&error) => {
+                        error = later
+                    }
+                    Err(_) => {}
+                }
+            }
+        }
+        Err(error)
     }
 }
 
-struct Elaborator<'a> {
-    model: Model,
+fn defines(statement: &Statement, name: &Name) -> bool {
+    match statement {
+        Statement::Define(definition) => definition.bindings.iter().any(|(names, _)| names.contains(name)),
+        Statement::Choose(chosen, _) => chosen == name,
+        _ => false,
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Elaborator<'a> {
+    pub model: Model,
+    /// The name whose absence caused the error being returned.
+    pub undefined: Option<Name>,
+    /// The writes' part of the first order that the model chooses for each location.
+    pub location_order: Option<RelId>,
+    pub depth: usize,
+    pub steps: usize,
     include_folders: &'a [PathBuf],
     included: FxHashSet<String>,
     prelude: Option<Rc<[Statement]>>,
-    default_coherence: Option<Value>,
+    /// The orders of the prelude that have been chosen.
+    default_orders: FxHashMap<Name, Value>,
     /// The name of the `call` being run, which its checks take.
     caller: Option<Name>,
     variables: usize,
     open_recursions: usize,
-    depth: usize,
-    steps: usize,
 }
 
 impl Elaborator<'_> {
+    fn model(&mut self, files: &[&[Statement]], start: &Span) -> Result<Model, InputError> {
+        let mut scope = Scope::default();
+        files.iter().try_for_each(|statements| self.statements(statements, &mut scope))?;
+        let has_co = scope.get("co").is_some() || !self.default_orders.is_empty();
+        self.model.coherence = match self.location_order.filter(|_| !has_co) {
+            Some(order) => order,
+            None => {
+                self.relation(&Expression { form: Form::Name("co".into()), span: start.clone() }, &scope)?
+            }
+        };
+        Ok(self.model.compacted())
+    }
+
     fn statements(&mut self, statements: &[Statement], scope: &mut Scope) -> Result<(), InputError> {
-        for statement in statements {
-            match statement {
-                Statement::Define(definition) => self.define(definition, scope)?,
-                Statement::Check(check) => self.check(check, scope)?,
-                Statement::Choose(name, orders) => {
-                    let chosen = self.choose(name, orders, scope)?;
-                    self.bind(name, chosen, &orders.span, scope)?;
-                }
-                Statement::Include(file, span) => {
-                    let source = self.find_file(file, span)?;
-                    if self.included.insert(file.clone()) {
-                        self.statements(&syntax::parse(source)?, scope)?;
-                    }
-                }
-                Statement::Procedure(name, parameters, body) => {
-                    scope.bind(
-                        name.clone(),
-                        Value::Procedure(parameters.clone(), body.clone(), scope.clone()),
-                    );
-                }
-                Statement::Call { procedure, argument, name } => {
-                    let Value::Procedure(parameters, body, mut inner) = self.evaluate(procedure, scope)?
-                    else {
-                        return Err(procedure.span.error("this is not a procedure"));
-                    };
-                    pass(&parameters, self.evaluate(argument, scope)?, &mut inner, &argument.span)?;
-                    let outer = self.caller.clone();
-                    self.caller = outer.clone().or(name.clone());
-                    self.nested(&procedure.span, |run| run.statements(&body, &mut inner))?;
-                    self.caller = outer;
+        statements.iter().try_for_each(|statement| self.statement(statement, scope))
+    }
+
+    fn statement(&mut self, statement: &Statement, scope: &mut Scope) -> Result<(), InputError> {
+        match statement {
+            Statement::Define(definition) => self.define(definition, scope)?,
+            Statement::Check(check) => self.check(check, scope)?,
+            Statement::Choose(name, orders) => {
+                let options = self.evaluate(orders, scope)?;
+                let chosen = self.choose(name, options, &orders.span)?;
+                self.bind(name, chosen, &orders.span, scope)?;
+            }
+            Statement::Include(file, span) => {
+                let source = self.find_file(file, span)?;
+                if self.included.insert(file.clone()) {
+                    self.nested(span, |run| run.statements(&syntax::parse(source)?, scope))?;
                 }
             }
+            Statement::Procedure(name, parameters, body) => {
+                scope.bind(name.clone(), Value::Procedure(parameters.clone(), body.clone(), scope.clone()));
+            }
+            Statement::Call { procedure, argument, name } => {
+                let Value::Procedure(parameters, body, mut inner) = self.evaluate(procedure, scope)? else {
+                    return Err(procedure.span.error("this is not a procedure"));
+                };
+                inner.pass(&parameters, self.evaluate(argument, scope)?, &argument.span)?;
+                let outer = self.caller.clone();
+                self.caller = outer.clone().or(name.clone());
+                self.nested(&procedure.span, |run| run.statements(&body, &mut inner))?;
+                self.caller = outer;
+            }
+            // Each tag gives a set of events, named with a capital.
+            Statement::Enumeration(name, tags, span) => {
+                for tag in tags {
+                    let tagged = self.lookup(&"tag2events".into(), span, scope)?;
+                    let events = self.apply(tagged, Value::Tag(tag.clone()), span)?;
+                    self.bind(&(tag[..1].to_uppercase() + &tag[1..]).into(), events, span, scope)?;
+                }
+                scope.bind(name.clone(), Value::Set(tags.iter().unique().cloned().map(Value::Tag).collect()));
+            }
+            Statement::ForAll(name, set, body) => {
+                let members = self.evaluate(set, scope)?;
+                for member in self.members(members, &set.span)? {
+                    if matches!(member, Value::Class(_) | Value::Linearisations(_)) {
+                        return Err(set.span.error("`forall` is not supported on classes or linearisations"));
+                    }
+                    let mut inner = scope.clone();
+                    inner.bind(name.clone(), member);
+                    self.nested(&set.span, |run| run.statements(body, &mut inner))?;
+                }
+            }
+            Statement::Block(statements) => self.statements(statements, scope)?,
         }
         Ok(())
     }
@@ -157,21 +177,13 @@ impl Elaborator<'_> {
         }
     }
 
-    fn choose(&mut self, name: &str, orders: &Expression, scope: &Scope) -> Result<Value, InputError> {
-        let Value::Orders(kind, pairs) = self.evaluate(orders, scope)? else {
-            return Err(orders.span.error("`with` chooses from `total-orders(r)` or `partial-orders(r)`"));
-        };
-        let (mirrored, id) = (self.model.add(Node::Inverse(pairs)), self.id());
-        let symmetric = self.model.add(Node::Union([pairs, mirrored]));
-        let over = self.model.add(Node::Difference([symmetric, id]));
-        self.model.choices.push(Choice { name: name.to_owned(), kind, over });
-        Ok(Value::Node(Sort::Relation, self.model.add(Node::Chosen(ChoiceId(self.model.choices.len() - 1)))))
-    }
-
     fn check(&mut self, check: &Check, scope: &Scope) -> Result<(), InputError> {
         let Check { role, negated, test, subject, name } = check;
+        if *role == Role::Assert {
+            return Ok(());
+        }
         let relation = match test {
-            Test::Empty => self.node(subject, scope)?.1,
+            Test::Empty => self.node(subject, Sort::Either, scope)?.1,
             _ => self.relation(subject, scope)?,
         };
         let line = subject.span.line();
@@ -189,8 +201,8 @@ impl Elaborator<'_> {
         let id = self.id();
         let relation =
             if *test == Test::Empty { paths } else { self.model.add(Node::Intersection([paths, id])) };
-        let is_race =
-            *role == Role::UndefinedUnless || name == "undefined" || name.to_lowercase().contains("race");
+        let names_race = ["race", "racy"].iter().any(|word| name.to_lowercase().contains(word));
+        let is_race = *role == Role::UndefinedUnless || name == "undefined" || names_race;
         self.model.flags.push(Flag { name, relation, is_race });
         Ok(())
     }
@@ -206,18 +218,32 @@ impl Elaborator<'_> {
         Ok(())
     }
 
-    fn define(&mut self, definition: &syntax::Definition, scope: &mut Scope) -> Result<(), InputError> {
-        let values = match definition.recursive {
-            true => self.least_solution(&definition.bindings, scope)?,
-            false => definition.bindings.iter().map(|(_, body)| self.evaluate(body, scope)).try_collect()?,
+    pub fn define(
+        &mut self,
+        definition: &Rc<syntax::Definition>,
+        scope: &mut Scope,
+    ) -> Result<(), InputError> {
+        let bindings = &definition.bindings;
+        let is_function = |(names, body): &(Vec<Name>, Expression)| {
+            names.len() == 1 && matches!(body.form, Form::Function(..))
         };
-        let mut bindings = definition.bindings.iter().zip(values);
-        bindings.try_for_each(|((name, body), value)| self.bind(name, value, &body.span, scope))
+        let values = match definition.recursive {
+            true if bindings.iter().all(is_function) => {
+                scope.bind_recursive(definition);
+                return Ok(());
+            }
+            true => self.least_solution(bindings, scope)?,
+            false => bindings.iter().map(|(_, body)| self.evaluate(body, scope)).try_collect()?,
+        };
+        bindings.iter().zip(values).try_for_each(|((names, body), value)| match &names[..] {
+            [name] => self.bind(name, value, &body.span, scope),
+            _ => scope.pass(names, value, &body.span),
+        })
     }
 
     fn least_solution(
         &mut self,
-        bindings: &[(Name, Expression)],
+        bindings: &[(Vec<Name>, Expression)],
         scope: &Scope,
     ) -> Result<Vec<Value>, InputError> {
         let span = &bindings[0].1.span;
@@ -225,7 +251,8 @@ impl Elaborator<'_> {
             return Err(span.error("a `let rec` inside another is not supported; join them with `and`"));
         }
         let (mut inner, first) = (scope.clone(), self.model.size());
-        for (name, _) in bindings {
+        for (names, _) in bindings {
+            let [name] = &names[..] else { return Err(span.error("`let rec` cannot bind a tuple")) };
             inner.bind(
                 name.clone(),
                 Value::Node(Sort::Either, self.model.add(Node::Recursive(VariableId(self.variables)))),
@@ -233,7 +260,8 @@ impl Elaborator<'_> {
             self.variables += 1;
         }
         self.open_recursions += 1;
-        let bodies: Result<Vec<_>, _> = bindings.iter().map(|(_, body)| self.node(body, &inner)).collect();
+        let bodies: Result<Vec<_>, _> =
+            bindings.iter().map(|(_, body)| self.node(body, Sort::Either, &inner)).collect();
         self.open_recursions -= 1;
         let bodies = bodies?;
         let mut growing: FxHashSet<RelId> = (first..first + bodies.len()).map(RelId::from).collect();
@@ -256,11 +284,11 @@ impl Elaborator<'_> {
             .collect())
     }
 
-    fn id(&mut self) -> RelId {
+    pub fn id(&mut self) -> RelId {
         self.model.add(Node::Base(Base::Id))
     }
 
-    fn lookup(&mut self, name: &Name, span: &Span, scope: &Scope) -> Result<Value, InputError> {
+    pub fn lookup(&mut self, name: &Name, span: &Span, scope: &Scope) -> Result<Value, InputError> {
         if let Some(value) = scope.get(name) {
             return Ok(value.clone());
         }
@@ -274,190 +302,36 @@ impl Elaborator<'_> {
         if let Ok(builtin) = name.parse() {
             return Ok(Value::Builtin(builtin));
         }
-        self.lookup_in_prelude(name, scope)?.ok_or_else(|| span.error(format!("`{name}` is not defined")))
+        self.lookup_in_prelude(name, scope)?.ok_or_else(|| {
+            self.undefined = Some(name.clone());
+            span.error(format!("`{name}` is not defined, nor is it a primitive that is supported"))
+        })
     }
 
     /// The prelude's definitions are run on demand, and with the model's own `co` if it has chosen one.
     fn lookup_in_prelude(&mut self, name: &Name, scope: &Scope) -> Result<Option<Value>, InputError> {
-        if self.prelude.is_none() {
-            self.prelude = Some(syntax::parse(Source::new("prelude.cat", PRELUDE))?.into());
+        if let Some(order) = self.default_orders.get(name) {
+            return Ok(Some(order.clone()));
         }
+        let prelude = match self.prelude.clone() {
+            Some(prelude) => prelude,
+            None => self.prelude.insert(syntax::parse(Source::new("prelude.cat", PRELUDE))?.into()).clone(),
+        };
         let mut inner = Scope::default();
         if let Some(coherence) = scope.get("co") {
             inner.bind("co".into(), coherence.clone());
         }
-        for statement in self.prelude.clone().as_deref().unwrap_or_default() {
-            match statement {
-                Statement::Define(definition) if definition.bindings[0].0 == *name => {
-                    self.define(definition, &mut inner)?
-                }
-                Statement::Choose(chosen, orders) if chosen == name => {
-                    if self.default_coherence.is_none() {
-                        self.default_coherence = Some(self.choose(name, orders, &inner)?);
-                    }
-                    return Ok(self.default_coherence.clone());
-                }
-                _ => continue,
-            }
-            return Ok(inner.get(name).cloned());
-        }
-        Ok(None)
-    }
-
-    fn nested<T>(
-        &mut self,
-        span: &Span,
-        run: impl FnOnce(&mut Self) -> Result<T, InputError>,
-    ) -> Result<T, InputError> {
-        self.steps += 1;
-        if self.depth > 2 * MAX_DEPTH || self.steps > MAX_STEPS || self.model.size() > MAX_NODES {
-            return Err(span.error(format!(
-                "the model nests too deeply, or is over the limit of {MAX_NODES} operators"
-            )));
-        }
-        self.depth += 1;
-        let result = run(self);
-        self.depth -= 1;
-        result
-    }
-
-    fn node(&mut self, expression: &Expression, scope: &Scope) -> Result<(Sort, RelId), InputError> {
-        match self.evaluate(expression, scope)? {
-            Value::Node(sort, id) => Ok((sort, id)),
-            _ => Err(expression.span.error("expected a set or a relation")),
-        }
-    }
-
-    fn relation(&mut self, expression: &Expression, scope: &Scope) -> Result<RelId, InputError> {
-        match self.node(expression, scope)? {
-            (Sort::Set, _) => {
-                Err(expression.span.error("expected a relation, found a set; `[S]` makes one of a set"))
-            }
-            (_, id) => Ok(id),
-        }
-    }
-
-    fn set(&mut self, expression: &Expression, scope: &Scope) -> Result<RelId, InputError> {
-        match self.node(expression, scope)? {
-            (Sort::Relation, _) => Err(expression.span.error("expected a set, found a relation")),
-            (_, id) => Ok(id),
-        }
-    }
-
-    fn evaluate(&mut self, expression: &Expression, scope: &Scope) -> Result<Value, InputError> {
-        self.nested(&expression.span, |run| match &expression.form {
-            Form::Nothing => Ok(Value::Node(Sort::Either, run.model.add(Node::Empty))),
-            Form::Name(name) => run.lookup(name, &expression.span, scope),
-            Form::Tuple(parts) => {
-                parts.iter().map(|part| run.evaluate(part, scope)).try_collect().map(Value::Tuple)
-            }
-            Form::Chain(operator, operands) => run.chain(*operator, operands, scope),
-            Form::Unary(operator, operand) => run.unary(*operator, operand, scope),
-            Form::Apply(function, argument) => run.apply(function, argument, scope),
-            Form::Function(parameters, body) => {
-                Ok(Value::Function(parameters.clone(), body.clone(), scope.clone()))
-            }
-            Form::Local(definition, body) => {
-                let mut inner = scope.clone();
-                run.define(definition, &mut inner)?;
-                run.evaluate(body, &inner)
-            }
-            Form::Attempt(first, fallback) => {
-                run.evaluate(first, scope).or_else(|_| run.evaluate(fallback, scope))
-            }
-        })
-    }
-
-    fn chain(
-        &mut self,
-        operator: Operator,
-        operands: &[Expression],
-        scope: &Scope,
-    ) -> Result<Value, InputError> {
-        let mut sort = match operator {
-            Operator::Sequence => Sort::Relation,
-            Operator::Product if operands.len() > 2 => {
-                return Err(operands[2].span.error("`*` takes two sets"));
-            }
-            Operator::Product => Sort::Set,
-            _ => Sort::Either,
+        let names =
+            |statement: &&Statement| matches!(statement, Statement::Procedure(own, ..) if own == name);
+        let Some(statement) = prelude.iter().find(|statement| defines(statement, name) || names(statement))
+        else {
+            return Ok(None);
         };
-        let mut ids = Vec::new();
-        for operand in operands {
-            let id;
-            (sort, id) = match sort {
-                Sort::Either => self.node(operand, scope)?,
-                Sort::Set => (sort, self.set(operand, scope)?),
-                Sort::Relation => (sort, self.relation(operand, scope)?),
-            };
-            ids.push(id);
+        self.statement(statement, &mut inner)?;
+        let value = inner.get(name).cloned();
+        if let (Statement::Choose(..), Some(order)) = (statement, &value) {
+            self.default_orders.insert(name.clone(), order.clone());
         }
-        let node = match operator {
-            Operator::Union => Node::Union,
-            Operator::Sequence => Node::Sequence,
-            Operator::Difference => Node::Difference,
-            Operator::Intersection => Node::Intersection,
-            Operator::Product => Node::Product,
-        };
-        let id = ids[1..].iter().fold(ids[0], |left, &right| self.model.add(node([left, right])));
-        Ok(Value::Node(if operator == Operator::Product { Sort::Relation } else { sort }, id))
+        Ok(value)
     }
-
-    fn unary(&mut self, operator: Unary, operand: &Expression, scope: &Scope) -> Result<Value, InputError> {
-        let id = self.id();
-        let node = match operator {
-            Unary::Identity => return Ok(Value::Node(Sort::Relation, self.set(operand, scope)?)),
-            Unary::Complement => match self.node(operand, scope)? {
-                (Sort::Set, set) => {
-                    return Ok(Value::Node(Sort::Set, self.model.add(Node::Difference([id, set]))));
-                }
-                (_, relation) => Node::Difference([self.model.add(Node::Product([id, id])), relation]),
-            },
-            Unary::Inverse => Node::Inverse(self.relation(operand, scope)?),
-            Unary::Plus => Node::Closure(self.relation(operand, scope)?),
-            Unary::Optional => Node::Union([self.relation(operand, scope)?, id]),
-            Unary::Star => {
-                let step = self.relation(operand, scope)?;
-                Node::Union([self.model.add(Node::Closure(step)), id])
-            }
-        };
-        Ok(Value::Node(Sort::Relation, self.model.add(node)))
-    }
-
-    fn apply(
-        &mut self,
-        function: &Expression,
-        argument: &Expression,
-        scope: &Scope,
-    ) -> Result<Value, InputError> {
-        match self.evaluate(function, scope)? {
-            Value::Function(parameters, body, mut inner) => {
-                pass(&parameters, self.evaluate(argument, scope)?, &mut inner, &argument.span)?;
-                self.evaluate(&body, &inner)
-            }
-            Value::Builtin(builtin) => {
-                let relation = self.relation(argument, scope)?;
-                let pairs = match builtin {
-                    Builtin::TotalOrders => return Ok(Value::Orders(OrderKind::Total, relation)),
-                    Builtin::PartialOrders => return Ok(Value::Orders(OrderKind::Partial, relation)),
-                    Builtin::Domain => relation,
-                    Builtin::Range => self.model.add(Node::Inverse(relation)),
-                };
-                Ok(Value::Node(Sort::Set, self.model.add(Node::Domain(pairs))))
-            }
-            _ => Err(argument.span.error("expected an operator before this")),
-        }
-    }
-}
-
-/// Binds a function's parameters to its argument.
-fn pass(parameters: &[Name], argument: Value, scope: &mut Scope, span: &Span) -> Result<(), InputError> {
-    match (parameters, argument) {
-        ([only], argument) => scope.bind(only.clone(), argument),
-        (_, Value::Tuple(parts)) if parts.len() == parameters.len() => {
-            parameters.iter().zip(parts).for_each(|(name, part)| scope.bind(name.clone(), part));
-        }
-        _ => return Err(span.error(format!("expected {} arguments", parameters.len()))),
-    }
-    Ok(())
 }

@@ -2,9 +2,12 @@
 
 mod bundled;
 mod elaborate;
+mod expressions;
 mod model;
+mod orders;
 mod simplify;
 mod syntax;
+mod value;
 mod vocabulary;
 
 pub use bundled::{BUNDLED, Bundled, bundled};

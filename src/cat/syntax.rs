@@ -41,6 +41,8 @@ impl Span {
 pub enum Operator {
     #[strum(to_string = "|")]
     Union,
+    #[strum(to_string = "++")]
+    Insert,
     #[strum(to_string = ";")]
     Sequence,
     #[strum(to_string = "\\")]
@@ -75,24 +77,44 @@ pub struct Expression {
 pub enum Form {
     Nothing,
     Name(Name),
+    Tag(Name),
     Tuple(Vec<Expression>),
+    Set(Vec<Expression>),
     /// Two or more operands, grouped from the left.
     Chain(Operator, Vec<Expression>),
     Unary(Unary, Box<Expression>),
     Apply(Box<Expression>, Box<Expression>),
     Function(Vec<Name>, Rc<Expression>),
-    Local(Definition, Box<Expression>),
+    Local(Rc<Definition>, Box<Expression>),
     Attempt(Box<Expression>, Box<Expression>),
+    Match(Box<Expression>, Vec<(Pattern, Expression)>),
+    /// `if a = b then c else d`, or with `in` for `=`.
+    If {
+        membership: bool,
+        parts: Box<[Expression; 4]>,
+    },
+}
+
+pub enum Pattern {
+    Tag(Name),
+    NoMember,
+    /// `first ++ rest`.
+    Member(Name, Name),
+    Anything,
 }
 
 pub struct Definition {
     pub recursive: bool,
-    pub bindings: Vec<(Name, Expression)>,
+    /// The names that each value is bound to: one, or one for each part of a tuple.
+    pub bindings: Vec<(Vec<Name>, Expression)>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
 pub enum Role {
     Axiom,
+    /// What the model's author takes to hold anyway.
+    Assert,
     Flag,
     UndefinedUnless,
 }
@@ -106,12 +128,15 @@ pub struct Check {
 }
 
 pub enum Statement {
-    Define(Definition),
+    Define(Rc<Definition>),
     Check(Check),
     Choose(Name, Expression),
     Include(String, Span),
     Procedure(Name, Vec<Name>, Rc<[Statement]>),
     Call { procedure: Expression, argument: Expression, name: Option<Name> },
+    Enumeration(Name, Vec<Name>, Span),
+    ForAll(Name, Expression, Vec<Statement>),
+    Block(Vec<Statement>),
 }
 
 /// Parses a file into its statements.
@@ -125,6 +150,21 @@ struct Reader(Rc<Source>);
 
 fn names(pair: Pair<Rule>) -> Vec<Name> {
     pair.into_inner().map(|name| name.as_str().into()).collect()
+}
+
+fn tag(pair: &Pair<Rule>) -> Name {
+    pair.as_str()[1..].into()
+}
+
+/// Whether a condition on herd's variants holds when none is set.
+fn holds_by_default(condition: Pair<Rule>) -> bool {
+    let (rule, mut parts) = (condition.as_rule(), condition.into_inner());
+    match rule {
+        Rule::variants => parts.any(holds_by_default),
+        Rule::all_variants => parts.all(holds_by_default),
+        Rule::one_variant => parts.fold(false, |holds, part| holds ^ holds_by_default(part)),
+        _ => rule == Rule::not,
+    }
 }
 
 fn next<'a>(pairs: &mut impl Iterator<Item = Pair<'a, Rule>>) -> Pair<'a, Rule> {
@@ -152,22 +192,23 @@ impl Reader {
         pairs.filter_map(|pair| self.statement(pair, depth).transpose()).collect()
     }
 
-    /// `None` for a title or a `show`, which say nothing about executions.
+    fn body(&self, body: Option<Pair<Rule>>, depth: usize) -> Result<Vec<Statement>, InputError> {
+        self.statements(body.into_iter().flat_map(Pair::into_inner), depth + 1)
+    }
+
+    /// `None` for a title, a `show` or a bell file's `instructions`, which say nothing about executions.
     fn statement(&self, pair: Pair<Rule>, depth: usize) -> Result<Option<Statement>, InputError> {
         self.check_depth(&pair, depth)?;
         let mut parts = pair.clone().into_inner().peekable();
         Ok(Some(match pair.as_rule() {
             Rule::definition => Statement::Define(self.definition(pair, depth)?),
             Rule::check => {
-                let mut has = |rule| parts.next_if(|part| part.as_rule() == rule).is_some();
-                let role = match (has(Rule::flag), has(Rule::undefined_unless)) {
-                    (true, _) => Role::Flag,
-                    (_, true) => Role::UndefinedUnless,
-                    _ => Role::Axiom,
-                };
+                let mut take = |rule| parts.next_if(|part| part.as_rule() == rule);
+                let role =
+                    take(Rule::role).and_then(|role| role.as_str().parse().ok()).unwrap_or(Role::Axiom);
                 Statement::Check(Check {
                     role,
-                    negated: has(Rule::negation),
+                    negated: take(Rule::negation).is_some(),
                     test: next(&mut parts).as_str().parse().expect("the grammar lists the tests"),
                     subject: self.expression(next(&mut parts), depth)?,
                     name: parts.next().map(|name| name.as_str().into()),
@@ -181,7 +222,20 @@ impl Reader {
             }
             Rule::procedure => {
                 let (name, parameters) = (next(&mut parts).as_str().into(), names(next(&mut parts)));
-                Statement::Procedure(name, parameters, self.statements(parts, depth + 1)?.into())
+                Statement::Procedure(name, parameters, self.body(parts.next(), depth)?.into())
+            }
+            Rule::enumeration => {
+                let name = next(&mut parts).as_str().into();
+                Statement::Enumeration(name, parts.map(|pair| tag(&pair)).collect(), self.span(&pair))
+            }
+            Rule::for_all => {
+                let (name, set) =
+                    (next(&mut parts).as_str().into(), self.expression(next(&mut parts), depth)?);
+                Statement::ForAll(name, set, self.body(parts.next(), depth)?)
+            }
+            Rule::variant => {
+                let skipped = usize::from(!holds_by_default(next(&mut parts)));
+                Statement::Block(self.body(parts.nth(skipped), depth)?)
             }
             Rule::call => Statement::Call {
                 procedure: self.expression(next(&mut parts), depth)?,
@@ -192,12 +246,13 @@ impl Reader {
         }))
     }
 
-    fn definition(&self, pair: Pair<Rule>, depth: usize) -> Result<Definition, InputError> {
+    fn definition(&self, pair: Pair<Rule>, depth: usize) -> Result<Rc<Definition>, InputError> {
         let mut parts = pair.into_inner().peekable();
         let recursive = parts.next_if(|part| part.as_rule() == Rule::recursive).is_some();
         let bindings = parts.map(|binding| {
             let (span, mut parts) = (self.span(&binding), binding.into_inner());
-            let name = next(&mut parts).as_str().into();
+            let bound = next(&mut parts);
+            let name = if bound.as_rule() == Rule::name { vec![bound.as_str().into()] } else { names(bound) };
             let body = self.expression(next(&mut parts.by_ref().rev()), depth + parts.len())?;
             let curry = |body, parameters| Expression {
                 form: Form::Function(names(parameters), Rc::new(body)),
@@ -205,7 +260,7 @@ impl Reader {
             };
             Ok((name, parts.rev().fold(body, curry)))
         });
-        Ok(Definition { recursive, bindings: bindings.collect::<Result<_, InputError>>()? })
+        Ok(Definition { recursive, bindings: bindings.collect::<Result<_, InputError>>()? }.into())
     }
 
     fn expression(&self, pair: Pair<Rule>, depth: usize) -> Result<Expression, InputError> {
@@ -229,9 +284,39 @@ impl Reader {
             Rule::function => Form::Function(names(next(&mut parts)), inner(next(&mut parts))?.into()),
             Rule::attempt => Form::Attempt(inner(next(&mut parts))?.into(), inner(next(&mut parts))?.into()),
             Rule::nothing => Form::Nothing,
+            Rule::tag => Form::Tag(tag(&pair)),
+            Rule::set => Form::Set(parts.map(inner).try_collect()?),
+            Rule::selection => {
+                let subject = inner(next(&mut parts))?;
+                let arms = parts.map(|arm| {
+                    let mut parts = arm.into_inner();
+                    let body = inner(next(&mut parts.by_ref().rev()))?;
+                    Ok((self.pattern(next(&mut parts), parts.next())?, body))
+                });
+                Form::Match(subject.into(), arms.collect::<Result<_, InputError>>()?)
+            }
+            Rule::conditional if parts.len() == 3 => {
+                let skipped = usize::from(!holds_by_default(next(&mut parts)));
+                return inner(next(&mut parts.skip(skipped)));
+            }
+            Rule::conditional => {
+                let (left, membership) = (next(&mut parts), next(&mut parts).as_str() == "in");
+                let mut rest = || inner(next(&mut parts));
+                Form::If { membership, parts: [inner(left)?, rest()?, rest()?, rest()?].into() }
+            }
             _ => Form::Name(pair.as_str().into()),
         };
         Ok(Expression { form, span })
+    }
+
+    fn pattern(&self, first: Pair<Rule>, rest: Option<Pair<Rule>>) -> Result<Pattern, InputError> {
+        Ok(match (first.as_rule(), rest) {
+            (Rule::tag, _) => Pattern::Tag(tag(&first)),
+            (Rule::no_member, _) => Pattern::NoMember,
+            (_, Some(rest)) => Pattern::Member(first.as_str().into(), rest.as_str().into()),
+            _ if first.as_str() == "_" => Pattern::Anything,
+            _ => return Err(self.0.error_at(&first, "expected a tag, `{}`, `first ++ rest` or `_`")),
+        })
     }
 
     /// Application binds tightest, then suffixes, then `~`.
@@ -244,10 +329,7 @@ impl Reader {
         for part in parts.chain(negations) {
             let form = match part.as_rule() {
                 Rule::suffix | Rule::negation => {
-                    let sign = part.as_str();
-                    // A bare star's match runs on over the blanks and comments after it.
-                    let sign = if sign.starts_with('*') { "*" } else { sign };
-                    Form::Unary(sign.parse().expect("the grammar lists them"), term.into())
+                    Form::Unary(part.as_str().parse().expect("the grammar lists them"), term.into())
                 }
                 _ => Form::Apply(term.into(), self.expression(part, depth)?.into()),
             };
