@@ -39,10 +39,11 @@ fn instructions(events: &[Event], (a, b): (usize, usize)) -> Instructions {
 impl Search<'_> {
     /// One race for each pair of instructions that has one.
     pub fn races(&mut self) -> Result<Vec<Race>, Stop> {
-        let (test, flags) = (self.layout.test, &self.model.flags);
+        let test = self.layout.test;
         let found = self.deepen(1, |search, depth| {
             let mut races = Vec::new();
-            match collect_races(test, flags, search.query(depth, Goal::any(test))?, &mut races) {
+            match collect_races(test, &search.model.flags, search.query(depth, Goal::any(test))?, &mut races)
+            {
                 Err(stop @ Stop::BadWitness(_)) => Err(stop),
                 Err(stop) if races.is_empty() => Err(stop),
                 _ => Ok((!races.is_empty()).then_some(races)),

@@ -1,6 +1,7 @@
 //! Decides the properties of a litmus test.
 
 mod flags;
+mod idle;
 mod options;
 mod search;
 mod states;

@@ -1,6 +1,7 @@
 //! Looks for executions of one test, following loops further only while that can change the answer.
 
 use super::Options;
+use super::idle::without_needy_axioms;
 use crate::cat::{Model, RelId};
 use crate::encode::{Encoding, Question, Shortcut, Wanted};
 use crate::events::{Depth, Ending, EventGraph, Layout, unroll};
@@ -95,6 +96,8 @@ pub struct Search<'a> {
     pub model: &'a Model,
     /// How to search.
     pub options: &'a Options,
+    /// Whether the model is a weakened one, whose executions can only show that a search is incomplete.
+    pub(super) is_cover: bool,
     unrolled: Vec<Unrolled<'a>>,
 }
 
@@ -120,7 +123,7 @@ pub(super) fn has_loops(test: &Test) -> bool {
 impl<'a> Search<'a> {
     /// Begins with nothing unrolled.
     pub fn new(layout: &'a Layout, model: &'a Model, options: &'a Options) -> Self {
-        Self { layout, model, options, unrolled: Vec::new() }
+        Self { layout, model, options, is_cover: false, unrolled: Vec::new() }
     }
 
     /// Finds an execution of a goal, or shows that there is none.
@@ -132,22 +135,40 @@ impl<'a> Search<'a> {
     pub fn deepen<T>(
         &mut self,
         idle_iterations: usize,
-        mut attempt: impl FnMut(&mut Self, Depth) -> Result<Option<T>, Stop>,
+        mut attempt: impl FnMut(&mut Search, Depth) -> Result<Option<T>, Stop>,
     ) -> Result<Option<T>, Stop> {
-        let idle_iterations = if has_loops(self.layout.test) { idle_iterations } else { 0 };
-        let mut depth = Depth { iterations: 1, idle_iterations };
+        let has_loops = has_loops(self.layout.test);
+        let weaker = has_loops.then(|| without_needy_axioms(self.model)).flatten();
+        let mut cover = weaker
+            .as_ref()
+            .map(|model| Search { is_cover: true, ..Search::new(self.layout, model, self.options) });
+        let mut depth = Depth { iterations: 1, idle_iterations: if has_loops { idle_iterations } else { 0 } };
         loop {
             if let Some(found) = attempt(self, depth)? {
                 return Ok(Some(found));
             }
-            match self.gap(depth)? {
+            let gap = match &mut cover {
+                Some(cover) if self.can_spin(depth)? => match attempt(cover, depth)? {
+                    None => cover.gap(depth)?,
+                    Some(_) => {
+                        depth.idle_iterations = depth.iterations;
+                        let reason = "under this model the answer may depend on how often a loop spins";
+                        Some(Stop::Unsupported(reason.to_owned()))
+                    }
+                },
+                _ => self.gap(depth)?,
+            };
+            match gap {
                 None => return Ok(None),
-                Some(gap) if depth.iterations >= self.options.unroll || !has_loops(self.layout.test) => {
-                    return Err(gap);
-                }
+                Some(gap) if depth.iterations >= self.options.unroll || !has_loops => return Err(gap),
                 Some(_) => depth.iterations = self.options.unroll.min(depth.iterations * 2),
             }
         }
+    }
+
+    fn can_spin(&mut self, depth: Depth) -> Result<bool, Stop> {
+        let index = self.unroll(depth)?;
+        Ok(self.unrolled[index].graph.ends.iter().any(|end| end.ending == Ending::Spinning))
     }
 
     /// Why a depth misses some execution, if it does.

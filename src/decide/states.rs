@@ -16,6 +16,7 @@ impl Search<'_> {
     pub fn states(&mut self) -> Result<BTreeSet<State>, Stop> {
         let (watches, mut states) = (&self.layout.test.watches, BTreeSet::<State>::new());
         self.deepen(0, |search, depth| {
+            let is_cover = search.is_cover;
             let mut query = search.query(depth, Goal { tells_threads_apart: true, ..Goal::FINISHED })?;
             let listed = || (0..watches.len()).filter(|&watch| watches[watch].listed);
             let is_listing = query.encoding.circuit.fresh();
@@ -29,7 +30,10 @@ impl Search<'_> {
                     let clause: Vec<_> = differs.chain([!is_listing]).collect();
                     query.encoding.circuit.clause(clause);
                 }
-                let Some(execution) = query.next(None)? else { return Ok(None::<()>) };
+                let Some(execution) = query.next(None)? else { return Ok(None) };
+                if is_cover {
+                    return Ok(Some(()));
+                }
                 let state: State = execution
                     .state
                     .iter()

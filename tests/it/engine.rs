@@ -1,0 +1,112 @@
+//! The litmus engine against enumeration, with each shortcut on and off.
+
+use std::collections::BTreeSet;
+
+use enumset::EnumSet;
+use fenceline::cat::{BUNDLED, Model};
+use fenceline::decide::{self, Options};
+use fenceline::encode::Shortcut;
+use fenceline::litmus::{Quantifier, Test};
+use fenceline::source::Source;
+use fenceline::verdict::{Property, Verdict};
+
+use crate::brute_force::{self, Truth};
+use crate::random;
+
+/// Uses what the bundled models do not: recursion, and closures that the solver gains by enlarging.
+const AWKWARD: &str = r#""awkward"
+let rec reach = po | rf | reach ; reach
+let rec odd = rf | even ; (po | rf) and even = odd ; (po | fr)
+empty (rf & ext) \ ((po | co)+ | (po | fr)+^-1 | [IW] ; rf | [domain(rmw)] ; rf | odd & (~NA * ~NA)) as Supported
+irreflexive reach ; fr as Ordered
+acyclic (co | fr | po & loc) \ ((po ; rf ; po) | even) as Sparse
+flag ~empty (reach & (W * R) & ext) \ (rf | (po | co)+) as data-race
+"#;
+
+/// The same without recursion, which the lazy encoding can take.
+const FLAT: &str = r#""flat"
+let reach = (po | rf)+
+empty (rf & ext) \ ((po | co)+ | (po | fr)+^-1 | [IW] ; rf | [domain(rf ; po ; fr)] ; rf | (reach \ (co ; reach)) ; rf) as Supported
+irreflexive reach ; fr as Ordered
+acyclic (co | fr | po & loc) \ (po ; (rf \ (co | po)+) ; po) as Sparse
+flag ~empty ((reach \ (po | fr)+) ; po & (W * R) & ext) \ (rf | (po | co)+) as data-race
+"#;
+
+fn compare(test: &Test, model: &Model, truth: &Truth, options: Options) {
+    let properties = vec![Property::Condition, Property::Race, Property::Barrier, Property::Assert];
+    let decision = decide::check(test, model, &Options { properties, ..options.clone() });
+    let context = || {
+        format!(
+            "{} under {} with {:?}, forced: {}\n{test:?}",
+            test.name, model.name, options.shortcuts, options.force_shortcuts
+        )
+    };
+    if ["own", "opencl"].contains(&model.name.as_str())
+        && format!("{decision:?}").contains("how often a loop spins")
+    {
+        return;
+    }
+    let condition = &test.conditions[0];
+    let mut satisfied = truth.states.iter().map(|state| condition.formula.evaluate(state) != 0);
+    let holds = match condition.quantifier {
+        Quantifier::Exists => satisfied.any(|holds| holds),
+        Quantifier::NotExists => !satisfied.any(|holds| holds),
+        Quantifier::Forall => satisfied.all(|holds| holds),
+    };
+    let race = model.defines_races().then_some((Property::Race, truth.races.is_empty()));
+    let expected = [
+        (Property::Condition, holds),
+        (Property::Barrier, !truth.can_diverge),
+        (Property::Assert, !truth.can_fail),
+    ];
+    for (property, holds) in expected.into_iter().chain(race) {
+        assert_eq!(decision.outcome.results[&property], Verdict::of(holds), "{property} of {}", context());
+    }
+    if let Some(states) = decision.states {
+        assert_eq!(states.as_ref(), Ok(&truth.states), "{}", context());
+    }
+    let races = decision.races.iter().map(|race| {
+        let (a, b) = race.events;
+        [a.min(b), a.max(b)]
+            .map(|event| (race.execution.events[event].thread, race.execution.events[event].line))
+    });
+    let races: BTreeSet<_> = races.collect();
+    assert!(
+        races == truth.races
+            || options.shortcuts.contains(Shortcut::Symmetry) && races.is_subset(&truth.races),
+        "races of {}",
+        context()
+    );
+}
+
+#[test]
+fn random_tests_agree_with_enumeration() {
+    let own =
+        [AWKWARD, FLAT].map(|text| Model::parse("own", Source::new("own.cat", text), &[]).unwrap().into());
+    let models: Vec<std::sync::Arc<Model>> =
+        BUNDLED.iter().map(|bundled| bundled.model()).chain(own).collect();
+    let (seeds, mut compared) = (random::seeds(15 * models.len() as u64), 0);
+    for seed in seeds.clone() {
+        let (test, model) = (random::test(seed), &models[seed as usize % models.len()]);
+        let Some(truth) = brute_force::enumerate(&test, model) else { continue };
+        let mut rng = fastrand::Rng::with_seed(seed);
+        compare(&test, model, &truth, Options { list_states: true, ..Options::default() });
+        let some: EnumSet<Shortcut> = EnumSet::<Shortcut>::all().iter().filter(|_| rng.bool()).collect();
+        for shortcuts in [EnumSet::all(), EnumSet::empty(), some, !some] {
+            compare(
+                &test,
+                model,
+                &truth,
+                Options {
+                    shortcuts,
+                    force_shortcuts: true,
+                    list_states: rng.u8(..4) == 0,
+                    ..Options::default()
+                },
+            );
+        }
+        compared += 1;
+    }
+    println!("{compared} of {} tests were small enough to enumerate", seeds.end - seeds.start);
+    assert!(compared * 2 > seeds.end - seeds.start);
+}

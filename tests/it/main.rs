@@ -1,0 +1,5 @@
+//! The integration tests, in one binary.
+
+mod brute_force;
+mod engine;
+mod random;
