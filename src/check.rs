@@ -17,6 +17,8 @@ use crate::verdict::{Finding, Outcome, Verdict};
 pub struct Settings {
     /// The model; by default, the one that each input calls for.
     pub model: Option<Arc<Model>>,
+    /// The names of the axioms and flags to leave out of the model.
+    pub skipped_checks: Vec<String>,
     /// The time that each test or module may take. It replaces the deadlines of the options below.
     pub timeout: Option<Duration>,
     /// How to check litmus tests.
@@ -37,7 +39,7 @@ pub enum Subject {
 impl Subject {
     /// Reads an input, whose content shows its format. A template holds several tests.
     pub fn read(source: &Source) -> Result<Vec<Self>, InputError> {
-        Ok(vec![Self::Test(litmus::parse(source)?)])
+        Ok(litmus::parse_all(source)?.into_iter().map(Self::Test).collect())
     }
 }
 
@@ -49,9 +51,16 @@ impl Settings {
             Subject::Module(module) => kernel::default_model(module),
         };
         let model = self.model.clone().or_else(|| Some(cat::bundled(name)?.model()));
-        model.ok_or_else(|| {
+        let model = model.ok_or_else(|| {
             InputError::whole(source.name(), format!("no bundled model is called `{name}`; pass --model"))
-        })
+        })?;
+        if self.skipped_checks.is_empty() {
+            return Ok(model);
+        }
+        model
+            .without_checks(&self.skipped_checks)
+            .map(Arc::new)
+            .map_err(|error| InputError::whole(source.name(), error))
     }
 
     /// The same settings, with the time-out running from now.

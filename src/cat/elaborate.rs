@@ -82,6 +82,8 @@ pub(super) struct Elaborator<'a> {
     pub undefined: Option<Name>,
     /// The writes' part of the first order that the model chooses for each location.
     pub location_order: Option<RelId>,
+    /// Whether that order may leave some writes out.
+    pub orders_some_writes: bool,
     pub depth: usize,
     pub steps: usize,
     include_folders: &'a [PathBuf],
@@ -106,6 +108,14 @@ impl Elaborator<'_> {
                 self.relation(&Expression { form: Form::Name("co".into()), span: start.clone() }, &scope)?
             }
         };
+        // herd lets an order leave writes out, yet never takes the initial value over theirs as the final one.
+        if self.orders_some_writes {
+            let initial_first = self.relation(
+                &Expression { form: Form::Name("co0".into()), span: start.clone() },
+                &Scope::default(),
+            )?;
+            self.model.coherence = self.model.add(Node::Union([self.model.coherence, initial_first]));
+        }
         Ok(self.model.compacted())
     }
 
@@ -203,7 +213,7 @@ impl Elaborator<'_> {
             if *test == Test::Empty { paths } else { self.model.add(Node::Intersection([paths, id])) };
         let names_race = ["race", "racy"].iter().any(|word| name.to_lowercase().contains(word));
         let is_race = *role == Role::UndefinedUnless || name == "undefined" || names_race;
-        self.model.flags.push(Flag { name, relation, is_race });
+        self.model.flags.push(Flag { name, relation, is_race, undefines: *role == Role::UndefinedUnless });
         Ok(())
     }
 

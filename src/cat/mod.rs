@@ -11,6 +11,8 @@ mod value;
 mod vocabulary;
 
 pub use bundled::{BUNDLED, Bundled, bundled};
-pub use model::{Axiom, Choice, ChoiceId, Definition, Flag, Model, Node, OrderKind, RelId, Test, VariableId};
+pub use model::{
+    Axiom, Choice, ChoiceId, Definition, Flag, Model, NoSuchCheck, Node, OrderKind, RelId, Test, VariableId,
+};
 pub use simplify::{RULES, Rule};
 pub use vocabulary::{Base, EventSet};

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use egg::Language;
 use indexmap::IndexSet;
+use itertools::Itertools;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Base;
@@ -104,6 +105,23 @@ pub struct Flag {
     pub relation: RelId,
     /// Whether those pairs are data races.
     pub is_race: bool,
+    /// Whether it was written with `undefined_unless`.
+    pub undefines: bool,
+}
+
+impl Flag {
+    /// What herd calls it when it is raised.
+    pub fn herd_name(&self) -> &str {
+        if self.undefines { "*undef*" } else { &self.name }
+    }
+}
+
+/// A name that none of a model's axioms and flags has.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the model has no check called `{name}`; it has {known}")]
+pub struct NoSuchCheck {
+    name: String,
+    known: String,
 }
 
 /// A name that the model binds to a set or relation.
@@ -210,6 +228,19 @@ impl Model {
     pub fn without_axiom(&self, name: &str) -> Self {
         let axioms = self.axioms.iter().filter(|axiom| axiom.name != name).cloned().collect();
         Self { axioms, ..self.clone() }.compacted()
+    }
+
+    /// The same model without the axioms and flags of these names.
+    pub fn without_checks(&self, names: &[String]) -> Result<Self, NoSuchCheck> {
+        let known =
+            self.axioms.iter().map(|axiom| &axiom.name).chain(self.flags.iter().map(|flag| &flag.name));
+        if let Some(name) = names.iter().find(|name| !known.clone().contains(name)) {
+            return Err(NoSuchCheck { name: name.clone(), known: known.unique().join(", ") });
+        }
+        let mut model = self.clone();
+        model.axioms.retain(|axiom| !names.contains(&axiom.name));
+        model.flags.retain(|flag| !names.contains(&flag.name));
+        Ok(model.compacted())
     }
 
     pub(super) fn add(&mut self, node: Node) -> RelId {

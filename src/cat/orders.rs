@@ -4,6 +4,7 @@
 //! in cat and takes sets apart. Here each of those sets is given two stand-ins for members, the model's code
 //! runs on them, and `with` checks that the result is their whole cross product.
 
+use egg::Language;
 use itertools::Itertools;
 
 use super::elaborate::Elaborator;
@@ -98,6 +99,10 @@ impl Elaborator<'_> {
             if both.iter().any(|&part| self.model.node(part) == Node::Base(Base::Loc)));
         if per_location && self.location_order.is_none() {
             let writes = self.model.add(Node::Base(Base::Set(EventSet::W)));
+            let reads = self.model.add(Node::Base(Base::Set(EventSet::R)));
+            let whole_sets = [writes, self.model.add(Node::Union([reads, writes]))];
+            let is_whole = |&part: &RelId| matches!(self.model.node(part), Node::Product([set, _]) if whole_sets.contains(&set));
+            self.orders_some_writes = !self.model.node(equivalence).children().iter().any(is_whole);
             let from_writes = self.model.add(Node::Sequence([writes, order]));
             self.location_order = Some(self.model.add(Node::Sequence([from_writes, writes])));
         }

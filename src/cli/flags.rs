@@ -38,6 +38,12 @@ pub struct CheckFlags {
     /// A folder to look in for the files that a model includes
     #[arg(short = 'I', value_name = "DIR")]
     include: Vec<PathBuf>,
+    /// A bell file of herd's, which is read before the model's own file
+    #[arg(long, value_name = "FILE", requires = "model")]
+    bell: Option<PathBuf>,
+    /// Leave out the model's axioms and flags of these names
+    #[arg(long = "skip-check", value_name = "NAME", value_delimiter = ',')]
+    skipped_checks: Vec<String>,
     /// Decide only these properties [default: all that apply]
     #[arg(long = "property", value_name = "P", value_delimiter = ',', value_parser = one_of::<Property>())]
     properties: Vec<Property>,
@@ -90,22 +96,34 @@ struct Launch {
 }
 
 /// The bundled model of that name, or the one in that file.
-pub fn load_model(name: &str, include: &[PathBuf]) -> anyhow::Result<Arc<Model>> {
+pub fn load_model(name: &str, bell: Option<&Path>, include: &[PathBuf]) -> anyhow::Result<Arc<Model>> {
     if let Some(bundled) = cat::bundled(name) {
+        anyhow::ensure!(bell.is_none(), "the bundled model `{name}` takes no bell file");
         return Ok(bundled.model());
     }
     if !name.ends_with(".cat") && !Path::new(name).exists() {
         let names = BUNDLED.iter().map(|model| model.name).join(", ");
         bail!("`{name}` is neither a file nor a bundled model ({names})");
     }
-    Ok(Model::parse(name, Source::open(Path::new(name))?, include)?.into())
+    Ok(Model::parse_with_bell(
+        name,
+        Source::open(Path::new(name))?,
+        bell.map(Source::open).transpose()?,
+        include,
+    )?
+    .into())
 }
 
 impl CheckFlags {
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let launch = &self.launch;
         Ok(Settings {
-            model: self.model.as_ref().map(|name| load_model(name, &self.include)).transpose()?,
+            model: self
+                .model
+                .as_ref()
+                .map(|name| load_model(name, self.bell.as_deref(), &self.include))
+                .transpose()?,
+            skipped_checks: self.skipped_checks.clone(),
             timeout: self.timeout,
             litmus: decide::Options {
                 properties: self.properties.clone(),

@@ -3,6 +3,7 @@
 mod batch;
 mod check;
 mod flags;
+mod herd;
 mod models;
 
 use std::io::{self, Write};
@@ -67,7 +68,10 @@ impl From<Status> for ExitCode {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match herd::translate(std::env::args_os().collect()) {
+        Ok(arguments) => Cli::parse_from(arguments),
+        Err(error) => return explain_failure(&error).into(),
+    };
     let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| run(cli.command));
     let result =
         worker.map_err(anyhow::Error::from).and_then(|worker| worker.join().unwrap_or(Ok(Status::Error)));

@@ -184,7 +184,7 @@ impl Checker<'_> {
         }
         let races = self.search.races()?;
         let raised = (0..model.flags.len()).filter(|&flag| races.iter().any(|race| race.flag == flag));
-        self.decision.flags.extend(raised.map(|flag| model.flags[flag].name.clone()));
+        self.decision.flags.extend(raised.map(|flag| model.flags[flag].herd_name().to_owned()));
         self.decision.outcome.findings.extend(races.iter().map(|race| race.finding.clone()));
         self.decision.races = races;
         Ok(Verdict::of(self.decision.races.is_empty()))

@@ -191,7 +191,7 @@ impl<'m> Encoding<'m> {
             }
         }
         let barriers =
-            graph.events.iter().zip(&graph.values).filter(|(event, _)| event.kind == Kind::Barrier);
+            graph.events.iter().zip(&graph.values).filter(|(event, _)| matches!(event.kind, Kind::Barrier | Kind::Wait));
         for term in barriers.map(|(_, &value)| value).chain(graph.ends.iter().map(|end| end.guard)) {
             translation.translate(circuit, terms, term);
         }

@@ -18,7 +18,7 @@ pub enum Kind {
     ProxyFence,
     /// An arrival at a barrier or a wait for it. A thread's exit is a weak arrival.
     Barrier,
-    /// A wait for asynchronous operations.
+    /// A wait for asynchronous operations, or a guess.
     Wait,
 }
 

@@ -222,6 +222,12 @@ impl<'a> Unroller<'a> {
         self.next.step += u32::from(!instruction.joined);
         match &instruction.op {
             Op::Assign(register, value) => paths.registers[register.0] = self.evaluate(value, paths),
+            Op::Guess(register) => {
+                let guess = self.graph.terms.unknown(1);
+                self.emit(Kind::Wait, Attributes::WEAK, None, guess, Term::TRUE, paths);
+                paths.registers[register.0] =
+                    Value { term: self.graph.terms.resize(guess, 64), sources: Sources::new() };
+            }
             Op::Load(register, access) => self.load(*register, access, paths)?,
             Op::Store(access, value) => self.store(access, value, paths)?,
             Op::Rmw(rmw) => self.read_modify_write(rmw, paths)?,

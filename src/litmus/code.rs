@@ -89,6 +89,8 @@ pub struct Queue(pub u8);
 pub enum Op {
     /// Sets a register.
     Assign(Reg, Expr),
+    /// Sets a register to 0 or to 1, whichever the execution chooses. Its event is in no primitive set.
+    Guess(Reg),
     /// Reads into a register, zero-extended.
     Load(Reg, Access),
     /// Writes the low bytes of a value.
@@ -164,9 +166,10 @@ impl Op {
     /// The register that it sets.
     pub fn result(&self) -> Option<Reg> {
         match self {
-            Self::Assign(register, _) | Self::Load(register, _) | Self::Rmw(Rmw { old: register, .. }) => {
-                Some(*register)
-            }
+            Self::Assign(register, _)
+            | Self::Guess(register)
+            | Self::Load(register, _)
+            | Self::Rmw(Rmw { old: register, .. }) => Some(*register),
             _ => None,
         }
     }
@@ -193,7 +196,7 @@ impl Op {
                     });
                 }
             }
-            Self::Load(..) | Self::Fence(_) | Self::ProxyFence(_) => {}
+            Self::Guess(_) | Self::Load(..) | Self::Fence(_) | Self::ProxyFence(_) => {}
         }
     }
 }

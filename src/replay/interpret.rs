@@ -112,6 +112,11 @@ impl<'a> Machine<'a, '_> {
             Op::Assign(register, value) => {
                 (self.registers[register.0], self.feeds[register.0]) = self.compute(value)
             }
+            Op::Guess(register) => {
+                let event = self.event(Kind::Wait, Attributes::WEAK, None)?;
+                (self.registers[register.0], self.feeds[register.0]) =
+                    (self.run.values[event] & 1, Reads::new());
+            }
             Op::Load(register, access) => {
                 let places = self.places(access)?;
                 (self.registers[register.0], self.feeds[register.0]) =

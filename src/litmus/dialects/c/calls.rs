@@ -19,7 +19,7 @@ enum Callee {
     Store,
     Init,
     Modify(RmwOp),
-    CompareExchange,
+    CompareExchange { weak: bool },
     ThreadFence,
     WorkItemFence,
     Barrier,
@@ -42,7 +42,8 @@ fn signature(name: &str) -> Option<(Callee, [usize; 3])> {
         "atomic_fetch_xor" => modify(RmwOp::Xor),
         "atomic_fetch_min" => modify(RmwOp::SMin),
         "atomic_fetch_max" => modify(RmwOp::SMax),
-        "atomic_compare_exchange_strong" => (Callee::CompareExchange, [3, 0, 2 * orders]),
+        "atomic_compare_exchange_strong" => (Callee::CompareExchange { weak: false }, [3, 0, 2 * orders]),
+        "atomic_compare_exchange_weak" => (Callee::CompareExchange { weak: true }, [3, 0, 2 * orders]),
         _ if bare.is_some() => return None,
         "atomic_init" => (Callee::Init, [2, 0, 0]),
         "atomic_thread_fence" => (Callee::ThreadFence, [0, 0, 1]),
@@ -92,9 +93,9 @@ impl<'a> Function<'_, 'a> {
                 let access = word(operand(0), attributes);
                 self.builder.emit(Op::Rmw(Rmw { old: result, access, value, only_if: None }));
             }
-            Callee::CompareExchange => {
+            Callee::CompareExchange { weak } => {
                 let object = word(operand(0), attributes);
-                return Ok(self.compare_exchange(object, operand(1), operand(2), order(1)).into());
+                return Ok(self.compare_exchange(object, operand(1), operand(2), order(1), weak).into());
             }
             Callee::ThreadFence => {
                 let sets = EventSet::Global | EventSet::Shared;
@@ -115,10 +116,23 @@ impl<'a> Function<'_, 'a> {
     }
 
     /// The expected value is read with a plain load, and on failure replaced with a plain store (C11 7.17.7.4).
-    fn compare_exchange(&mut self, access: Access, expected: Expr, value: Expr, failure: Order) -> Expr {
+    /// A weak one may fail for no reason.
+    fn compare_exchange(
+        &mut self,
+        access: Access,
+        expected: Expr,
+        value: Expr,
+        failure: Order,
+        weak: bool,
+    ) -> Expr {
         let (old, wanted) = (self.builder.temporary(), self.builder.temporary());
-        let (expected, succeeds) =
+        let (expected, mut succeeds) =
             (word(expected, Attributes::WEAK), Expr::from(old).op(BinaryOp::Eq, wanted));
+        if weak {
+            let is_lucky = self.builder.temporary();
+            self.builder.emit(Op::Guess(is_lucky));
+            succeeds = succeeds.op(BinaryOp::And, is_lucky);
+        }
         self.builder.emit(Op::Load(wanted, expected.clone()));
         self.builder.emit(Op::Rmw(Rmw { old, access, value, only_if: Some((succeeds.clone(), failure)) }));
         let done = self.jump_if(succeeds.clone());
