@@ -190,8 +190,11 @@ impl<'m> Encoding<'m> {
                 relations.define(node, edge.from, edge.to, circuit.or([earlier, lit]));
             }
         }
-        let barriers =
-            graph.events.iter().zip(&graph.values).filter(|(event, _)| matches!(event.kind, Kind::Barrier | Kind::Wait));
+        let barriers = graph
+            .events
+            .iter()
+            .zip(&graph.values)
+            .filter(|(event, _)| matches!(event.kind, Kind::Barrier | Kind::Wait));
         for term in barriers.map(|(_, &value)| value).chain(graph.ends.iter().map(|end| end.guard)) {
             translation.translate(circuit, terms, term);
         }
