@@ -28,6 +28,8 @@ pub enum EventSet {
     MbarrierInit,
     /// Fences that order only the accesses that `applies` names.
     Restricted,
+    /// AMDGPU's `one-as` operations, which order only their own address space.
+    OneAs,
     /// Not atomic.
     Na,
     /// Exactly relaxed.
@@ -154,7 +156,7 @@ pub enum Base {
     SameProxy,
     /// From an event to each event whose thread lies within its scope.
     Covers,
-    /// From a fence or proxy fence to each access that its restriction, if any, lets it order.
+    /// From a fence, proxy fence or barrier to each access that its restriction, if any, lets it order.
     Applies,
     /// From each event of a thread to the asynchronous operations that it issues later.
     Fork,

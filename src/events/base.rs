@@ -51,9 +51,9 @@ pub fn fixed_relation(test: &Test, events: &[Event], base: Base) -> Option<Relat
         Base::Ssw => pairs(events, |a, b| {
             a.thread.zip(b.thread).is_some_and(|pair| test.system_synchronized.contains(&pair))
         }),
-        Base::Applies => {
-            pairs(events, |a, b| matches!(a.kind, Kind::Fence | Kind::ProxyFence) && applies(test, a, b))
-        }
+        Base::Applies => pairs(events, |a, b| {
+            matches!(a.kind, Kind::Fence | Kind::ProxyFence | Kind::Barrier) && applies(test, a, b)
+        }),
         Base::Rf | Base::Rmw | Base::Addr | Base::Data | Base::Ctrl | Base::Completion | Base::Barrier => {
             return None;
         }

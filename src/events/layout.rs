@@ -3,7 +3,7 @@
 use super::{Cell, Place};
 use crate::isa::Order;
 use crate::litmus::{Access, Address, Expr, Op, Placement, Test, VariableId};
-use crate::term::{BinaryOp, mask};
+use crate::term::mask;
 
 /// The cells of each variable: as large as the smallest access that may touch it.
 pub struct Layout<'a> {
@@ -111,9 +111,5 @@ fn for_each_access<'a>(test: &'a Test, mut visit: impl FnMut(Placement, &'a Op, 
 
 /// The memory that an address is written as an offset into, as in `x + r0`.
 fn named_variable(test: &Test, address: &Expr) -> Option<VariableId> {
-    match address {
-        Expr::Const(value) => test.address(*value).map(|address| test.backing(address.variable)),
-        Expr::Binary(BinaryOp::Add, both) => both.iter().find_map(|part| named_variable(test, part)),
-        _ => None,
-    }
+    test.variable_in(address).map(|variable| test.backing(variable))
 }

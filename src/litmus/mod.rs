@@ -1,10 +1,13 @@
 //! Litmus tests: their one plain form, and the dialects that they are written in.
 
+mod build;
 mod code;
 mod dialects;
 mod expr;
+pub mod native;
 mod test;
 
+pub use build::{BuildError, Builder, Element, ForwardJump, TensorMap};
 pub use code::{Access, Attributes, Barrier, BarrierId, Instruction, Op, Queue, Rmw};
 pub use dialects::{parse, parse_all};
 pub use expr::{Expr, Reg};

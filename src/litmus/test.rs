@@ -5,6 +5,7 @@ use strum::{EnumCount, VariantArray};
 use super::{Expr, Instruction, Op, Reg};
 use crate::cat::EventSet;
 use crate::isa::{Scope, Space};
+use crate::term::BinaryOp;
 use crate::verdict::Property;
 
 /// An index into [`Test::threads`].
@@ -209,6 +210,15 @@ impl Test {
         let relative = value.checked_sub(Address::ORIGIN)?;
         let address = Address { variable: VariableId((relative >> 32) as usize), offset: relative as u32 };
         (address.offset < self.variables.get(address.variable.0)?.bytes()).then_some(address)
+    }
+
+    /// The variable or alias that an address is written as an offset into, as in `x + r0`.
+    pub fn variable_in(&self, address: &Expr) -> Option<VariableId> {
+        match address {
+            Expr::Const(value) => self.address(*value).map(|address| address.variable),
+            Expr::Binary(BinaryOp::Add, both) => both.iter().find_map(|part| self.variable_in(part)),
+            _ => None,
+        }
     }
 
     /// The variable that owns the memory behind `variable`.

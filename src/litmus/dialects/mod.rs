@@ -91,7 +91,10 @@ pub fn parse_all(source: &Source) -> Result<Vec<Test>, InputError> {
             Err(error) => errors.push(error),
         }
     }
-    errors.push(source.error(0..0, "no header such as `PTX name` or `LISA name`"));
+    match super::native::parse(source) {
+        Ok(test) => return Ok(test),
+        Err(error) => errors.push(error),
+    }
     // The reading that went furthest is the one that the author meant.
     let furthest = errors.into_iter().rev().max_by_key(|error| error.place.as_ref().map(|place| place.line));
     Err(furthest.expect("there is at least one error"))

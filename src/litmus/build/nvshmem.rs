@@ -1,0 +1,335 @@
+//! NVSHMEM calls. Each PE is a device.
+//!
+//! What a call does at its target is an agent of its own, in one queue for each target. Its group is the
+//! number of `nvshmem_fence` calls before it, and it starts by waiting for the earlier groups there: a fence
+//! thus orders delivery to one PE, and completes nothing. A quiet waits for every queue.
+
+use itertools::Itertools;
+
+use super::asynchronous::{ALL_GROUPS, FREE_QUEUES};
+use super::barriers::Purpose;
+use super::{BuildError, Builder, Built, Counter, Element, constant, invalid, offset, operands};
+use crate::isa::{Nvshmem, NvshmemCall, Order, RmwOp, Scope, Space};
+use crate::litmus::{Access, Attributes, Expr, Op, Queue, Reg};
+use crate::term::BinaryOp;
+
+/// Non-blocking gets, which no fence orders.
+const GETS: Queue = Queue(FREE_QUEUES);
+const MAX_PES: u64 = 64;
+const SIGNAL_SET: u64 = 9;
+const SIGNAL_ADD: u64 = 10;
+
+fn deliveries(pe: u64) -> Queue {
+    Queue(FREE_QUEUES + 1 + pe as u8)
+}
+
+fn strong(order: Order) -> Attributes {
+    Attributes::new(order, Scope::System)
+}
+
+impl Builder {
+    /// The current thread's PE.
+    pub fn pe(&self) -> u64 {
+        self.placement().0[Scope::Device as usize].into()
+    }
+
+    /// The number of PEs.
+    pub fn pe_count(&self) -> u64 {
+        self.test.threads.iter().map(|thread| thread.placement.0[Scope::Device as usize]).unique().count()
+            as u64
+    }
+
+    pub(super) fn nvshmem(&mut self, call: Nvshmem, results: &[Reg], given: &[Expr]) -> Built {
+        if self.pe_count() > MAX_PES {
+            return invalid(format!("the test is over the limit of {MAX_PES} PEs"));
+        }
+        if call.group == Scope::Thread {
+            return self.call_alone(call, results, given);
+        }
+        // A warp or block makes one call, and is synchronised on entry and on exit.
+        self.group_barrier(call.group, Order::AcqRel);
+        if self.neighbours(call.group)[0] == self.thread {
+            self.call_alone(call, results, given)?;
+        }
+        self.group_barrier(call.group, Order::AcqRel);
+        Ok(())
+    }
+
+    fn call_alone(&mut self, nvshmem: Nvshmem, results: &[Reg], given: &[Expr]) -> Built {
+        use NvshmemCall::*;
+        let size = u32::from(nvshmem.element_bytes);
+        let element = Element { bytes: size.clamp(1, 8), signed: nvshmem.signed };
+        let result = results.first().copied();
+        let bytes = |count: &Expr| Ok(constant(count, "the count")?.saturating_mul(size.into()));
+        match nvshmem.call {
+            MyPe => self.deliver(results, [self.pe().into()]),
+            PeCount => self.deliver(results, [self.pe_count().into()]),
+            Put { blocking } => {
+                let [to, from, count, pe] = operands(given, "a destination, a source, a count and a PE")?;
+                self.put([to, from, pe], bytes(count)?, blocking, None)?;
+            }
+            PutSignal { blocking } => {
+                let usage = "a destination, a source, a count, a signal, its value, its operation and a PE";
+                let [to, from, count, signal, value, op, pe] = operands(given, usage)?;
+                self.put([to, from, pe], bytes(count)?, blocking, Some([signal, value, op]))?;
+            }
+            Get { blocking } => {
+                let [to, from, count, pe] = operands(given, "a destination, a source, a count and a PE")?;
+                let start = self.here();
+                self.copy(to, &self.on_pe(from, pe)?, bytes(count)?)?;
+                if !blocking {
+                    self.fork_from(start, GETS, Expr::Const(0));
+                }
+            }
+            PutStrided | GetStrided => {
+                let usage = "a destination, a source, their strides, a count and a PE";
+                let [to, from, to_stride, from_stride, count, pe] = operands(given, usage)?;
+                let call =
+                    if nvshmem.call == PutStrided { Put { blocking: true } } else { Get { blocking: true } };
+                for index in 0..constant(count, "the count")?.min(u16::MAX.into()) {
+                    let [to, from] = [(to, to_stride), (from, from_stride)].map(|(base, stride)| {
+                        base.clone()
+                            .op(BinaryOp::Add, stride.clone().op(BinaryOp::Mul, index * u64::from(size)))
+                    });
+                    self.call_alone(Nvshmem { call, ..nvshmem }, &[], &[to, from, 1.into(), pe.clone()])?;
+                }
+            }
+            PutValue => {
+                let [to, value, pe] = operands(given, "a destination, a value and a PE")?;
+                let access = self.remote(to, pe, element, Attributes::WEAK)?;
+                self.send(pe, self.here(), |this| {
+                    this.push(Op::Store(access, value.clone()));
+                    Ok(())
+                })?;
+            }
+            GetValue | AtomicFetch => {
+                let [from, pe] = operands(given, "a source and a PE")?;
+                let attributes =
+                    if nvshmem.call == GetValue { Attributes::WEAK } else { strong(Order::Relaxed) };
+                let result = result.unwrap_or_else(|| self.register());
+                self.load(result, self.remote(from, pe, element, attributes)?, element.signed);
+            }
+            Atomic { op: op @ RmwOp::CompareExchange, .. } => {
+                let [to, expected, new, pe] = operands(given, "a destination, two values and a PE")?;
+                self.fetch(result, [to, new, pe], element, op, Some(expected))?;
+            }
+            Atomic { op, fetches } => {
+                let [to, value, pe] = operands(given, "a destination, a value and a PE")?;
+                if fetches {
+                    return self.fetch(result, [to, value, pe], element, op, None);
+                }
+                let access = self.remote(to, pe, element, strong(Order::Release))?;
+                self.send(pe, self.here(), |this| {
+                    this.modify(None, (access, false), (op, value.clone()), None)
+                })?;
+            }
+            Increment { fetches } => {
+                let [to, pe] = operands(given, "a destination and a PE")?;
+                let add = Nvshmem { call: Atomic { op: RmwOp::Add, fetches }, ..nvshmem };
+                self.call_alone(add, results, &[to.clone(), 1.into(), pe.clone()])?;
+            }
+            Signal => {
+                let [signal, value, op, pe] = operands(given, "a signal, its value, its operation and a PE")?;
+                self.send(pe, self.here(), |this| this.signal([signal, value, op], pe))?;
+            }
+            SignalFetch => {
+                let [signal] = operands(given, "a signal")?;
+                let seen = self.watch(signal, element)?;
+                self.deliver(results, [seen]);
+            }
+            WaitUntil | Test => {
+                let [address, comparison, value] = operands(given, "an address, a comparison and a value")?;
+                let start = self.here();
+                let seen = self.watch(address, element)?;
+                let holds = compare(comparison, seen.clone(), element.widen(value.clone()), element.signed)?;
+                if nvshmem.call == WaitUntil {
+                    self.push(Op::Jump(holds.clone().is_zero(), start));
+                }
+                self.deliver(results, [if nvshmem.call == Test { holds } else { seen }]);
+            }
+            WaitUntilAll => {
+                let usage = "an address, a count, 0 for the status, a comparison and a value";
+                let [address, count, Expr::Const(0), comparison, value] = operands(given, usage)? else {
+                    return Err(BuildError::Operands(usage));
+                };
+                for each in
+                    self.range(address, bytes(count)?, element.bytes, Space::Global, Attributes::WEAK)?
+                {
+                    let one = [each.address, comparison.clone(), value.clone()];
+                    self.call_alone(Nvshmem { call: WaitUntil, ..nvshmem }, &[], &one)?;
+                }
+            }
+            Fence => {
+                self.advance(Counter::NvshmemFences);
+                self.push(Op::Fence(strong(Order::Release)));
+            }
+            Quiet => self.quiet(),
+            Flush => self.await_deliveries(true),
+            Barrier => {
+                self.quiet();
+                self.rendezvous();
+            }
+            Sync => self.rendezvous(),
+            Broadcast | Collect | AllToAll => self.collective(nvshmem.call, given, bytes)?,
+            Pointer => {
+                let [address, pe] = operands(given, "an address and a PE")?;
+                self.deliver(results, [self.on_pe(address, pe)?]);
+            }
+            _ => return invalid("litmus tests do not model it"),
+        }
+        Ok(())
+    }
+
+    fn on_pe(&self, address: &Expr, pe: &Expr) -> Built<Expr> {
+        self.relocate(address, Scope::Device, constant(pe, "the PE")?)
+    }
+
+    fn remote(&self, address: &Expr, pe: &Expr, element: Element, attributes: Attributes) -> Built<Access> {
+        self.access(self.on_pe(address, pe)?, element.bytes, Space::Global, attributes)
+    }
+
+    /// Issues what `deliver` adds, with the instructions from `start` on, as one delivery to a PE.
+    fn send(&mut self, pe: &Expr, start: usize, deliver: impl FnOnce(&mut Self) -> Built) -> Built {
+        let queue = self.after_fence(pe)?;
+        deliver(self)?;
+        let fences = self.counter(Counter::NvshmemFences);
+        self.fork_from(start, queue, fences.into());
+        Ok(())
+    }
+
+    /// Waits for the deliveries to a PE that a fence has put first.
+    fn after_fence(&mut self, pe: &Expr) -> Built<Queue> {
+        let queue = deliveries(constant(pe, "the PE")?.min(MAX_PES));
+        let below = self.counter(Counter::NvshmemFences).into();
+        self.push(Op::Wait { queue, below, reads_only: false });
+        Ok(queue)
+    }
+
+    fn weak_range(&self, address: &Expr, size: u64, piece: u32) -> Built<Vec<Access>> {
+        self.range(address, size, piece, Space::Generic, Attributes::WEAK)
+    }
+
+    fn copy(&mut self, to: &Expr, from: &Expr, size: u64) -> Built {
+        let piece = self.piece(&[to, from], size);
+        let values = self.load_all(self.weak_range(from, size, piece)?);
+        self.store_all(self.weak_range(to, size, piece)?, values);
+        Ok(())
+    }
+
+    fn put(
+        &mut self,
+        [to, from, pe]: [&Expr; 3],
+        size: u64,
+        blocking: bool,
+        signal: Option<[&Expr; 3]>,
+    ) -> Built {
+        let (to, before) = (self.on_pe(to, pe)?, self.here());
+        let piece = self.piece(&[&to, from], size);
+        let values = self.load_all(self.weak_range(from, size, piece)?);
+        self.send(pe, if blocking { self.here() } else { before }, |this| {
+            this.store_all(this.weak_range(&to, size, piece)?, values);
+            signal.map_or(Ok(()), |signal| this.signal(signal, pe))
+        })
+    }
+
+    /// A release inside an agent publishes what that agent did or waited for, and nothing of its thread's.
+    fn signal(&mut self, [address, value, op]: [&Expr; 3], pe: &Expr) -> Built {
+        let access = self.remote(address, pe, Element { bytes: 8, signed: false }, strong(Order::Release))?;
+        match constant(op, "the signal operation")? {
+            SIGNAL_SET => self.push(Op::Store(access, value.clone())),
+            SIGNAL_ADD => self.modify(None, (access, false), (RmwOp::Add, value.clone()), None)?,
+            _ => return invalid("the signal operation is NVSHMEM_SIGNAL_SET or NVSHMEM_SIGNAL_ADD"),
+        }
+        Ok(())
+    }
+
+    fn fetch(
+        &mut self,
+        result: Option<Reg>,
+        [to, value, pe]: [&Expr; 3],
+        element: Element,
+        op: RmwOp,
+        expected: Option<&Expr>,
+    ) -> Built {
+        let access = self.remote(to, pe, element, strong(Order::Relaxed))?;
+        let expected = expected.map(|expected| (expected.clone(), Order::Relaxed));
+        // The fence that puts those deliveries first came before they were complete, so it released none.
+        let start = self.here();
+        self.after_fence(pe)?;
+        let old = self.register();
+        let released = Access { attributes: strong(Order::Release), ..access };
+        self.modify(Some(old), (released, element.signed), (op, value.clone()), expected)?;
+        self.fork_from(start, GETS, Expr::Const(u64::MAX));
+        self.push(Op::Wait { queue: GETS, below: Expr::Const(0), reads_only: false });
+        self.deliver(result.as_slice(), [old.into()]);
+        Ok(())
+    }
+
+    /// Reads local memory as a wait does.
+    fn watch(&mut self, address: &Expr, element: Element) -> Built<Expr> {
+        let seen = self.register();
+        let access = self.access(address.clone(), element.bytes, Space::Global, strong(Order::Acquire))?;
+        self.load(seen, access, element.signed);
+        Ok(seen.into())
+    }
+
+    fn await_deliveries(&mut self, reads_only: bool) {
+        for pe in 0..self.pe_count() {
+            self.push(Op::Wait { queue: deliveries(pe), below: ALL_GROUPS, reads_only });
+        }
+    }
+
+    fn quiet(&mut self) {
+        self.await_deliveries(false);
+        self.push(Op::Wait { queue: GETS, below: ALL_GROUPS, reads_only: false });
+        self.push(Op::Fence(strong(Order::Release)));
+    }
+
+    fn rendezvous(&mut self) {
+        let id = self.meeting(Purpose::Pes, Scope::System);
+        self.meet(id, true, true, strong(Order::AcqRel));
+    }
+
+    /// Each PE writes its share to the others as soon as it enters, and all have it when they leave.
+    fn collective(
+        &mut self,
+        call: NvshmemCall,
+        given: &[Expr],
+        bytes: impl Fn(&Expr) -> Built<u64>,
+    ) -> Built {
+        let (to, from, size, sends) = match (call, given) {
+            (NvshmemCall::Broadcast, [Expr::Const(0), to, from, count, root]) => {
+                (to, from, bytes(count)?, constant(root, "the root")? == self.pe())
+            }
+            (NvshmemCall::Collect | NvshmemCall::AllToAll, [Expr::Const(0), to, from, count]) => {
+                (to, from, bytes(count)?, true)
+            }
+            _ => {
+                return Err(BuildError::Operands(
+                    "NVSHMEM_TEAM_WORLD, a destination, a source, a count and any root",
+                ));
+            }
+        };
+        let share =
+            |base: &Expr, pe: u64| offset(base, u32::try_from(size.saturating_mul(pe)).unwrap_or(u32::MAX));
+        for pe in (0..self.pe_count()).filter(|_| sends) {
+            let to = if call == NvshmemCall::Broadcast { to.clone() } else { share(to, self.pe()) };
+            let from = if call == NvshmemCall::AllToAll { share(from, pe) } else { from.clone() };
+            self.copy(&self.on_pe(&to, &pe.into())?, &from, size)?;
+        }
+        self.rendezvous();
+        Ok(())
+    }
+}
+
+fn compare(comparison: &Expr, seen: Expr, value: Expr, signed: bool) -> Built<Expr> {
+    let less = if signed { BinaryOp::SLt } else { BinaryOp::ULt };
+    let number = constant(comparison, "the comparison")?;
+    let holds = match number {
+        0 | 1 => seen.op(BinaryOp::Eq, value),
+        2 | 3 => value.op(less, seen),
+        4 | 5 => seen.op(less, value),
+        _ => return invalid("the comparison is one of NVSHMEM_CMP_EQ, NE, GT, LE, LT and GE"),
+    };
+    Ok(if number % 2 == 1 { holds.is_zero() } else { holds })
+}
