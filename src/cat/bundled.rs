@@ -27,11 +27,12 @@ macro_rules! bundle {
 }
 
 /// Every bundled model.
-pub static BUNDLED: [Bundled; 11] = bundle![
+pub static BUNDLED: [Bundled; 12] = bundle![
     "ptx",
     "ptx-7.5",
     "ptx-6.0",
     "hsa",
+    "amdgpu",
     "scoped-rc11",
     "rc11",
     "opencl",
