@@ -92,7 +92,7 @@ pub fn parse_all(source: &Source) -> Result<Vec<Test>, InputError> {
         }
     }
     match super::native::parse(source) {
-        Ok(test) => return Ok(test),
+        Ok(test) => return Ok(vec![test]),
         Err(error) => errors.push(error),
     }
     // The reading that went furthest is the one that the author meant.

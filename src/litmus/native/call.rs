@@ -56,6 +56,11 @@ impl ThreadReader<'_, '_> {
         if let Some(nvshmem) = Nvshmem::from_name(name) {
             return self.nvshmem_call(nvshmem, call, result);
         }
+        if let ("guess", None, []) = (name, &call.receiver, &call.arguments[..]) {
+            let result = result.unwrap_or_else(|| self.builder.register());
+            self.builder.push(Op::Guess(result));
+            return Ok(Some(result.into()));
+        }
         let update = UPDATES.meaning(name);
         let usage: &[&str] = match (update, CALLS.iter().find(|row| row.0 == name)) {
             (Some(RmwOp::CompareExchange), _) => &["a variable", "the expected value", "the new one"],

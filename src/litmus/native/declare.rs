@@ -346,9 +346,11 @@ impl<'a> World<'a> {
                 builder.test.system_synchronized.extend(threads.into_iter().tuple_windows::<(_, _)>());
             }
             Declaration::Marking { names, .. } => {
-                for &name in names {
-                    let variable = self.named(name, None, &builder.test)?.variable;
-                    builder.test.non_atomic.push(variable);
+                let variable = self.named(names[0], None, &builder.test)?.variable;
+                for &name in &names[1..] {
+                    let set =
+                        name.as_str().parse().or_else(|_| fail(name, "models know no set of this name"))?;
+                    builder.test.location_sets.push((variable, set));
                 }
             }
             _ => {}

@@ -253,6 +253,7 @@ impl<'a> ThreadPrinter<'a> {
         };
         let text = match op {
             Op::Assign(register, value) => format!("{} = {}", self.name(*register), show(value)),
+            Op::Guess(register) => format!("{} = guess()", self.name(*register)),
             Op::Assert(condition) => format!("assert {}", show(condition)),
             Op::Load(register, access) => {
                 return (

@@ -136,10 +136,11 @@ impl Printer<'_> {
         let mut lines =
             self.declare(|variable| variable.space != Space::Shared && variable.alias_of.is_none());
         lines.extend(self.declare(|variable| variable.space != Space::Shared && variable.alias_of.is_some()));
-        if !test.non_atomic.is_empty() {
+        for (variable, sets) in &test.location_sets.iter().chunk_by(|(variable, _)| variable) {
             lines.push(format!(
-                "nonatomic {}",
-                test.non_atomic.iter().map(|id| &self.variables[id.0]).join(", ")
+                "tag {}, {}",
+                self.variables[variable.0],
+                sets.map(|(_, set)| set).join(", ")
             ));
         }
         let pairs = test.system_synchronized.iter();
