@@ -10,6 +10,7 @@ pub mod kernel;
 pub mod limits;
 pub mod litmus;
 pub mod program;
+pub mod read;
 pub mod relation;
 pub mod replay;
 pub mod report;

@@ -15,8 +15,10 @@
 //! - **Nothing is skipped**: what a reader does not understand is [`Stop::Unsupported`] at that point.
 //! - **Blocks** are all reachable, and in reverse postorder from block 0, the entry.
 
+mod display;
 mod function;
 mod launch;
+mod rewrite;
 
 pub use function::{
     Axis, Block, BlockId, Expr, Function, Instruction, Kind, Local, LocalId, Operand, Param, ParamKind, Pure,

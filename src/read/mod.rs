@@ -1,0 +1,59 @@
+//! Compiler output becomes a [`Module`].
+//!
+//! ```text
+//! LLVM IR ─┬─ llvm::ast ─┬─ functions with calls ─ link ─ Module
+//! MLIR ────┘     │ asm   │
+//! PTX ───── ptx::syntax ─┘
+//! ```
+
+mod build;
+mod detect;
+mod fault;
+mod host;
+mod library;
+mod link;
+mod llvm;
+mod parameters;
+pub mod ptx;
+mod text;
+mod unit;
+
+use crate::program::{Format, Module};
+use crate::source::{InputError, Source};
+
+/// Whether an input is for [`module`] rather than a litmus test.
+pub fn is_compiler_output(source: &Source) -> bool {
+    detect::binary_advice(source.text()).is_some() || detect::find_module(source).is_some()
+}
+
+/// Reads LLVM IR, MLIR or PTX, whichever the input holds.
+pub fn module(source: &Source) -> Result<Module, InputError> {
+    let found = locate(source)?;
+    let mut unit = match found.format {
+        Format::Llvm | Format::Mlir => llvm::read(found.text)?,
+        Format::Ptx => ptx::read(found.text)?,
+    };
+    if found.skipped_lines > 0 {
+        unit.note(format!(
+            "The text above line {} is no part of the module, and was passed over.",
+            found.skipped_lines + 1
+        ));
+    }
+    Ok(link::link(unit))
+}
+
+/// Parses PTX without giving it a meaning, for checks of how it is written.
+pub fn ptx_syntax(source: &Source) -> Result<ptx::syntax::Module<'_>, InputError> {
+    ptx::syntax::module(locate(source)?.text)
+}
+
+fn locate(source: &Source) -> Result<detect::Found<'_>, InputError> {
+    let refuse = |message| InputError::whole(source.name(), message);
+    match detect::binary_advice(source.text()) {
+        Some(advice) => Err(refuse(advice)),
+        None if source.text().trim().is_empty() => {
+            Err(refuse("the input is empty; check that the compiler wrote it"))
+        }
+        None => detect::find_module(source).ok_or_else(|| refuse("this is neither LLVM IR, MLIR nor PTX")),
+    }
+}
