@@ -5,6 +5,7 @@ pub mod check;
 pub mod decide;
 pub mod encode;
 pub mod events;
+pub mod explain;
 pub mod isa;
 pub mod kernel;
 pub mod limits;
