@@ -87,6 +87,11 @@ impl Batch {
     }
 }
 
+/// Whether a file is named like an input.
+pub fn is_input(file: &Path) -> bool {
+    EXTENSIONS.iter().any(|known| file.extension().is_some_and(|own| own == *known))
+}
+
 /// Reads a file, or standard input for `-`.
 pub fn open(path: &Path) -> Result<Source, InputError> {
     if path == Path::new("-") {
@@ -130,12 +135,7 @@ fn expand(path: &Path, lists: &mut Vec<PathBuf>, found: &mut Vec<Input>) {
     } else if path.is_dir() {
         for entry in WalkDir::new(path).sort_by_file_name() {
             match entry.map(walkdir::DirEntry::into_path) {
-                Ok(file)
-                    if EXTENSIONS.iter().any(|known| file.extension().is_some_and(|own| own == *known))
-                        && file.is_file() =>
-                {
-                    found.push(Ok(file))
-                }
+                Ok(file) if is_input(&file) && file.is_file() => found.push(Ok(file)),
                 Ok(_) => {}
                 Err(error) => found.push(fail(&error)),
             }

@@ -2,13 +2,16 @@
 
 mod batch;
 mod check;
+mod explain;
 mod flags;
 mod herd;
 mod models;
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use fenceline::report::text;
 use fenceline::source::InputError;
@@ -21,6 +24,7 @@ Examples:
   fenceline check litmus/                      run a folder of tests against their expectations
   fenceline check mp.litmus --format herd      list every final state
   fenceline check kernel.ptx --block 128       look for races in compiler output
+  fenceline explain mp.litmus --html mp.html   say why, with a picture
   fenceline models ptx > mine.cat              copy a model, to edit and pass to --model
 
 Exit status: 0 nothing wrong, 1 a finding, 2 wrong usage or an unreadable input, 3 something unknown.";
@@ -37,6 +41,8 @@ struct Cli {
 enum Command {
     /// Decide litmus tests and kernels
     Check(Box<check::Arguments>),
+    /// Say why an outcome is allowed or forbidden, and why two accesses race or are ordered
+    Explain(Box<explain::Arguments>),
     /// List the bundled models, or print one
     Models(models::Arguments),
     /// Print a completion script for a shell
@@ -81,6 +87,7 @@ pub fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<Status> {
     match command {
         Command::Check(arguments) => check::run(&arguments),
+        Command::Explain(arguments) => explain::run(&arguments),
         Command::Models(arguments) => models::run(&arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -107,6 +114,27 @@ fn print(text: &str) -> io::Result<()> {
     } else {
         io::stdout().write_all(text.as_bytes())
     }
+}
+
+/// Replaces a file in one step, so that nobody sees half of it. `-` is standard output.
+fn write_file(path: &Path, text: &str) -> anyhow::Result<()> {
+    if path == Path::new("-") {
+        return Ok(print(text)?);
+    }
+    let write = || -> io::Result<()> {
+        let (path, old) = (path.canonicalize().unwrap_or_else(|_| path.to_owned()), path.metadata().ok());
+        if old.as_ref().is_some_and(|old| !old.is_file()) {
+            return std::fs::write(path, text);
+        }
+        let create = |name: &Path| std::fs::File::create_new(name);
+        let mut file = tempfile::Builder::new().make_in(path.parent().unwrap_or(Path::new("")), create)?;
+        file.write_all(text.as_bytes())?;
+        old.map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Writes to standard error. There is nowhere to report that this failed.

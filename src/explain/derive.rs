@@ -38,7 +38,8 @@ impl<'a> Deriver<'a> {
         let mut is_settled = shapes.model.recursions.is_empty();
         while !is_settled {
             is_settled = true;
-            for &(variable, body) in shapes.model.recursions.iter().flat_map(|recursion| &recursion.equations) {
+            for &(variable, body) in shapes.model.recursions.iter().flat_map(|recursion| &recursion.equations)
+            {
                 for (a, b) in execution.relation(variable).pairs() {
                     let length = this.length(body, a, b).saturating_add(1);
                     let known = this.recursive.entry((variable, a, b)).or_insert(ENDLESS);
@@ -143,7 +144,9 @@ impl<'a> Deriver<'a> {
             for (from, to) in self.pairs(step).pairs() {
                 let length = self.length(step, from, to);
                 // Sums of real lengths stay far from overflow.
-                for from in [from, size + from].into_iter().filter(|_| length < ENDLESS / (2 * size as Length)) {
+                for from in
+                    [from, size + from].into_iter().filter(|_| length < ENDLESS / (2 * size as Length))
+                {
                     graph.add_edge(NodeIndex::new(from), NodeIndex::new(to), length);
                 }
             }

@@ -41,7 +41,9 @@ pub fn attributes(op: &Op) -> Option<Attributes> {
 
 fn attributes_mut(op: &mut Op) -> Option<&mut Attributes> {
     match op {
-        Op::Load(_, access) | Op::Store(access, _) | Op::Rmw(Rmw { access, .. }) => Some(&mut access.attributes),
+        Op::Load(_, access) | Op::Store(access, _) | Op::Rmw(Rmw { access, .. }) => {
+            Some(&mut access.attributes)
+        }
         Op::Fence(attributes) | Op::Barrier(Barrier { attributes, .. }) => Some(attributes),
         _ => None,
     }

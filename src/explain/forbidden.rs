@@ -69,14 +69,20 @@ pub fn refute(
         let mut asked = Vec::new();
         outcome.for_each_register(&mut |watch| asked.push(watch));
         for case in &refutation.cases[known..] {
-            let differs = asked.iter().unique().map(|&watch| Expr::from(watch).differs(case.candidate.state[watch.0]));
+            let differs =
+                asked.iter().unique().map(|&watch| Expr::from(watch).differs(case.candidate.state[watch.0]));
             unexplained = Expr::join(BinaryOp::Or, differs).unwrap_or(0.into()).select(unexplained, 0);
         }
     }
 }
 
 /// The model without as few axioms as let the goal be reached; none if even a model without axioms does not.
-fn closest_model(layout: &Layout, shapes: &Shapes, options: &Options, goal: Goal) -> Result<Option<Model>, Stop> {
+fn closest_model(
+    layout: &Layout,
+    shapes: &Shapes,
+    options: &Options,
+    goal: Goal,
+) -> Result<Option<Model>, Stop> {
     let axioms = &shapes.model.axioms;
     let keeping = |kept: &[usize]| {
         let mut model = shapes.model.clone();
@@ -93,7 +99,8 @@ fn closest_model(layout: &Layout, shapes: &Shapes, options: &Options, goal: Goal
     }
     // A candidate teaches least if its orders are ill-formed, and most if it only has a cycle.
     let is_basic = |&index: &usize| shapes.is_well_formedness(&axioms[index]);
-    let ranked = (0..axioms.len()).sorted_by_key(|index| (!is_basic(index), axioms[*index].test != Test::Empty));
+    let ranked =
+        (0..axioms.len()).sorted_by_key(|index| (!is_basic(index), axioms[*index].test != Test::Empty));
     let ranked = ranked.collect_vec();
     for dropped in ranked.iter().rev().filter(|index| !is_basic(index)) {
         let kept = ranked.iter().copied().filter(|index| index != dropped).collect_vec();
@@ -114,7 +121,7 @@ fn closest_model(layout: &Layout, shapes: &Shapes, options: &Options, goal: Goal
 fn collect_cases(
     layout: &Layout,
     shapes: &Shapes,
-    mut query: Query,
+    query: Query,
     limit: usize,
     refutation: &mut Refutation,
 ) -> Result<(), Stop> {
@@ -127,9 +134,11 @@ fn collect_cases(
             break;
         }
         let witness = query.encoding.witness(layout.test, query.graph, &assignment);
-        let candidate = replay_candidate(layout, model, witness).map_err(|why| Stop::BadWitness(why.to_string()))?;
+        let candidate =
+            replay_candidate(layout, model, witness).map_err(|why| Stop::BadWitness(why.to_string()))?;
         let mut case = shortest_offence(shapes, candidate)?;
-        let executed = query.encoding.relations.executes.iter().positions(|&lit| assignment.holds(lit)).collect_vec();
+        let executed =
+            query.encoding.relations.executes.iter().positions(|&lit| assignment.holds(lit)).collect_vec();
         let mut escapes = vec![!is_new];
         for premise in case.trail.premises() {
             let encoding = &mut *query.encoding;
@@ -143,7 +152,8 @@ fn collect_cases(
                 && shapes.varies(premise.relation);
             if is_choice && !case.supposed.contains(&premise) {
                 let otherwise = encoding.circuit.or(ways);
-                if otherwise != Lit::FALSE && query.encoding.solve(&with(&query, otherwise), None)?.is_some() {
+                if otherwise != Lit::FALSE && query.encoding.solve(&with(&query, otherwise), None)?.is_some()
+                {
                     case.supposed.push(premise);
                 }
             }
@@ -156,7 +166,12 @@ fn collect_cases(
 
 fn shortest_offence(shapes: &Shapes, candidate: Execution) -> Result<Case, Stop> {
     let mut deriver = Deriver::new(shapes, &candidate);
-    let offences = shapes.model.axioms.iter().enumerate().filter_map(|(index, axiom)| Some((index, deriver.offence(axiom)?)));
+    let offences = shapes
+        .model
+        .axioms
+        .iter()
+        .enumerate()
+        .filter_map(|(index, axiom)| Some((index, deriver.offence(axiom)?)));
     let mut offences = offences.sorted_by_key(|(_, (length, ..))| *length);
     let Some((axiom, (_, ends, trail))) = offences.next() else {
         return Err(Stop::BadWitness("a candidate for a forbidden outcome breaks no axiom".to_owned()));

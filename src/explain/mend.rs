@@ -33,10 +33,13 @@ pub fn mend(
             return Ok(NearMiss::NotSought);
         }
         let works = |edits: &[Edit]| is_mended(&apply(test, edits));
-        let is_weak = |edit: &Edit| attributes(&edit.instruction(test).op).is_some_and(|own| own.order == Order::Weak);
+        let is_weak =
+            |edit: &Edit| attributes(&edit.instruction(test).op).is_some_and(|own| own.order == Order::Weak);
         let strongest = strongest(test);
         let spares = |edit: &&Edit| {
-            !(matches!(edit.change, Change::Set(..)) && is_weak(edit) && is_precious(edit.thread, edit.instruction(test)))
+            !(matches!(edit.change, Change::Set(..))
+                && is_weak(edit)
+                && is_precious(edit.thread, edit.instruction(test)))
         };
         let sparing = strongest.iter().filter(spares).copied().collect_vec();
         for mut edits in [widest(test), sparing, strongest].into_iter().dedup() {
@@ -58,7 +61,9 @@ fn places(test: &Test) -> impl Iterator<Item = (ThreadId, usize, &Instruction)> 
     let all = test.threads.iter().enumerate().flat_map(|(id, thread)| {
         thread.code.iter().enumerate().map(move |(at, instruction)| (ThreadId(id), at, instruction))
     });
-    all.filter(|(.., instruction)| attributes(&instruction.op).is_some() || matches!(instruction.op, Op::Fork { .. }))
+    all.filter(|(.., instruction)| {
+        attributes(&instruction.op).is_some() || matches!(instruction.op, Op::Fork { .. })
+    })
 }
 
 /// Every strong operation at system scope.
@@ -77,7 +82,8 @@ fn strongest(test: &Test) -> Vec<Edit> {
     for (.., instruction) in places(test) {
         instruction.for_each_op(&mut |op| proxies.extend(op.access().map(|access| access.attributes.proxy)));
     }
-    let proxies = proxies.into_iter().unique().filter(|&proxy| proxy != Proxy::Generic).map(Change::ProxyFence);
+    let proxies =
+        proxies.into_iter().unique().filter(|&proxy| proxy != Proxy::Generic).map(Change::ProxyFence);
     let proxies = proxies.collect_vec();
     let alias = test.variables.iter().any(|variable| variable.alias_of.is_some());
     let alias = alias.then_some(Change::ProxyFence(Proxy::Generic));
@@ -90,14 +96,19 @@ fn strongest(test: &Test) -> Vec<Edit> {
         if previous.replace(thread) == Some(thread) && !instruction.joined {
             edits.extend(fences.iter().map(|&change| Edit { thread, at, change }));
         }
-        let Some(own) = attributes(&instruction.op).filter(|own| own.proxy == Proxy::Generic) else { continue };
+        let Some(own) = attributes(&instruction.op).filter(|own| own.proxy == Proxy::Generic) else {
+            continue;
+        };
         let change = match instruction.op {
             Op::Barrier(_) if own.order == Order::Relaxed => Change::Set(Order::AcqRel, own.scope),
             Op::Barrier(_) => continue,
             _ => Change::Set(Order::SeqCst, Scope::System),
         };
         if change != Change::Set(own.order, own.scope) {
-            changes.push(((own.order != Order::Weak, instruction.op.access().is_none()), Edit { thread, at, change }));
+            changes.push((
+                (own.order != Order::Weak, instruction.op.access().is_none()),
+                Edit { thread, at, change },
+            ));
         }
     }
     edits.extend(changes.into_iter().sorted_by_key(|(welcome, _)| *welcome).map(|(_, edit)| edit));
@@ -125,11 +136,14 @@ fn weaken(test: &Test, edits: &mut [Edit], works: Works) -> Result<(), Stop> {
     for index in 0..edits.len() {
         let Edit { thread, change, .. } = edits[index];
         let op = &edits[index].instruction(test).op;
-        let (make, own, mut order, scope): (fn(Order, Scope) -> Change, _, _, _) = match (change, attributes(op)) {
-            (Change::Set(order, scope), Some(own)) => (Change::Set, (own.order, own.scope), order, scope),
-            (Change::Fence(order, scope), _) => (Change::Fence, (Order::Weak, Scope::Thread), order, scope),
-            _ => continue,
-        };
+        let (make, own, mut order, scope): (fn(Order, Scope) -> Change, _, _, _) =
+            match (change, attributes(op)) {
+                (Change::Set(order, scope), Some(own)) => (Change::Set, (own.order, own.scope), order, scope),
+                (Change::Fence(order, scope), _) => {
+                    (Change::Fence, (Order::Weak, Scope::Thread), order, scope)
+                }
+                _ => continue,
+            };
         let orders: &[Order] = match (change, op) {
             (Change::Fence(..), _) => &[Order::AcqRel],
             (_, Op::Load(..)) => &[Order::Relaxed, Order::Acquire],
@@ -143,7 +157,9 @@ fn weaken(test: &Test, edits: &mut [Edit], works: Works) -> Result<(), Stop> {
             Ok(is_enough)
         };
         let keeps = |weaker: &&Order| {
-            own.0 != Order::SeqCst && weaker.acquires() >= own.0.acquires() && weaker.releases() >= own.0.releases()
+            own.0 != Order::SeqCst
+                && weaker.acquires() >= own.0.acquires()
+                && weaker.releases() >= own.0.releases()
         };
         for &weaker in orders.iter().filter(keeps) {
             if adopt(make(weaker, scope))? {
@@ -153,7 +169,8 @@ fn weaken(test: &Test, edits: &mut [Edit], works: Works) -> Result<(), Stop> {
         }
         let here = test.threads[thread.0].placement;
         let distances = test.threads.iter().map(|other| here.common_scope(other.placement).max(Scope::Block));
-        let scopes = distances.map(|distance| distance.max(own.1)).chain((own.0 != Order::Weak).then_some(own.1));
+        let scopes =
+            distances.map(|distance| distance.max(own.1)).chain((own.0 != Order::Weak).then_some(own.1));
         for narrower in scopes.sorted().dedup() {
             if adopt(make(order, narrower))? {
                 break;

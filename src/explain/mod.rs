@@ -11,7 +11,10 @@ mod pairs;
 mod shape;
 mod trail;
 
+use itertools::Itertools;
+
 use crate::cat::Model;
+use crate::check::{self, Report, Settings, Subject};
 use crate::decide::{self, Decision, Goal, Options, Search};
 use crate::encode::Shortcut;
 use crate::events::{Event, Layout};
@@ -19,6 +22,7 @@ use crate::isa::Order;
 use crate::limits::Stop;
 use crate::litmus::{Condition, Quantifier, Test};
 use crate::replay::Execution;
+use crate::source::{InputError, Source};
 use crate::verdict::{Property, Verdict};
 use mend::NearMiss;
 
@@ -60,13 +64,61 @@ pub enum Topic {
     Unknown(Property, Stop),
 }
 
+/// The verdicts on one test or module, and the reasons for them.
+#[derive(Clone, Debug)]
+pub struct Explanation {
+    /// The verdicts.
+    pub report: Report,
+    /// What was asked.
+    pub request: Request,
+    /// The reasons.
+    pub topics: Vec<Topic>,
+}
+
+impl Explanation {
+    /// Whether a verdict, or the reason for one, is unknown.
+    pub fn is_incomplete(&self) -> bool {
+        self.report.is_incomplete() || self.topics.iter().any(|topic| matches!(topic, Topic::Unknown(..)))
+    }
+}
+
+/// Checks one input and explains the verdicts on each test or module that it holds.
+pub fn explain(
+    source: &Source,
+    settings: &Settings,
+    request: Request,
+) -> Result<Vec<Explanation>, InputError> {
+    if let Some(line) = request.lines.into_iter().flatten().find(|&line| source.line(line).trim().is_empty())
+    {
+        return Err(InputError::whole(source.name(), format!("there is no instruction on line {line}")));
+    }
+    let settings = Settings { timeout: None, ..settings.started() };
+    let explanations = check::check(source, &settings)?.into_iter().map(|report| {
+        let topics = match &report.subject {
+            Subject::Test(test) => {
+                explain_test(test, &report.model, &settings.litmus, &report.decision, request)
+            }
+            Subject::Module(_) => Vec::new(),
+        };
+        Explanation { report, request, topics }
+    });
+    Ok(explanations.collect())
+}
+
 /// Explains a decision that was made of a test under a model.
-pub fn explain(test: &Test, model: &Model, options: &Options, decision: &Decision, request: Request) -> Vec<Topic> {
+pub fn explain_test(
+    test: &Test,
+    model: &Model,
+    options: &Options,
+    decision: &Decision,
+    request: Request,
+) -> Vec<Topic> {
     // Cases are cut out of the formula by the nodes of the model as it was written.
     let options = &Options { shortcuts: options.shortcuts - Shortcut::Rewriting, ..options.clone() };
     let (layout, shapes) = (&Layout::new(test), &Shapes::new(model));
     let explainer = Explainer { layout, shapes, options, request };
-    let or_unknown = |property, topics: Result<_, _>| topics.unwrap_or_else(|stop| vec![Topic::Unknown(property, stop)]);
+    let or_unknown =
+        |property, topics: Result<_, _>| topics.unwrap_or_else(|stop| vec![Topic::Unknown(property, stop)]);
     if let Some(lines) = request.lines {
         return or_unknown(Property::Race, explainer.lines(lines));
     }
@@ -109,24 +161,27 @@ impl Explainer<'_> {
             return Ok(Topic::Forbidden(index, refutation));
         }
         let witness = if answer.witness.is_some() { answer.witness.clone() } else { find(layout.test)? };
-        let execution = witness.ok_or_else(|| Stop::BadWitness("an allowed outcome has no execution".to_owned()))?;
+        let execution =
+            witness.ok_or_else(|| Stop::BadWitness("an allowed outcome has no execution".to_owned()))?;
         let near_miss = mend::mend(layout.test, |_, _| false, |mended| Ok(find(mended)?.is_none()));
         Ok(Topic::Allowed(index, execution.into(), near_miss))
     }
 
     fn races(&self, races: &[decide::Race]) -> Result<Vec<Topic>, Stop> {
         // Where a test has one race between atomics, the races of the data that they guard follow from it.
-        let is_weak = |race: &&decide::Race| race.execution.events[race.events.0].attributes.order == Order::Weak;
-        let chosen = itertools::Itertools::sorted_by_key(races.iter(), is_weak).take(self.request.limit(1));
+        let is_weak =
+            |race: &&decide::Race| race.execution.events[race.events.0].attributes.order == Order::Weak;
+        let chosen = races.iter().sorted_by_key(is_weak).take(self.request.limit(1));
         chosen.map(|race| self.race((Execution::clone(&race.execution), race.flag, race.events))).collect()
     }
 
-    fn race(&self, found: (Execution, usize, (usize, usize))) -> Result<Topic, Stop> {
+    fn race(&self, found: pairs::Raised) -> Result<Topic, Stop> {
         Ok(Topic::Race(pairs::explain_race(self.layout.test, self.shapes, self.options, found)?.into()))
     }
 
     fn orderings(&self, selects: pairs::Selector) -> Result<Vec<Topic>, Stop> {
-        let meetings = pairs::orderings(self.layout, self.shapes, self.options, selects, self.request.limit(2))?;
+        let meetings =
+            pairs::orderings(self.layout, self.shapes, self.options, selects, self.request.limit(2))?;
         Ok(meetings.into_iter().map(|meeting| Topic::Ordered(meeting.into())).collect())
     }
 
@@ -135,7 +190,8 @@ impl Explainer<'_> {
         if !model.defines_races() {
             return Err(Stop::Unsupported(format!("the model {} does not define races", model.name)));
         }
-        let selects = |a: &Event, b: &Event| [a.line, b.line] == lines && (a.thread, a.step) != (b.thread, b.step);
+        let selects =
+            |a: &Event, b: &Event| [a.line, b.line] == lines && (a.thread, a.step) != (b.thread, b.step);
         if let Some(found) = pairs::find_race(self.layout, model, self.options, &selects)? {
             return Ok(vec![self.race(found)?]);
         }

@@ -35,6 +35,9 @@ pub struct Race {
     pub near_miss: NearMiss,
 }
 
+/// An execution, a flag by its index, and a pair that raises it.
+pub type Raised = (Execution, usize, (usize, usize));
+
 /// Selects pairs of events, in either order.
 pub type Selector<'a> = &'a dyn Fn(&Event, &Event) -> bool;
 
@@ -42,15 +45,17 @@ fn any_execution(test: &Test) -> Goal<'_> {
     Goal { tells_threads_apart: true, ..Goal::any(test) }
 }
 
-/// An execution in which selected events race, with the flag and the pair.
+/// An execution in which selected events race.
 pub fn find_race(
     layout: &Layout,
     model: &Model,
     options: &Options,
     selects: Selector,
-) -> Result<Option<(Execution, usize, (usize, usize))>, Stop> {
+) -> Result<Option<Raised>, Stop> {
     let flags = || model.flags.iter().positions(|flag| flag.is_race);
-    let is_selected = |events: &[Event], (a, b): (usize, usize)| selects(&events[a], &events[b]) || selects(&events[b], &events[a]);
+    let is_selected = |events: &[Event], (a, b): (usize, usize)| {
+        selects(&events[a], &events[b]) || selects(&events[b], &events[a])
+    };
     let found = Search::new(layout, model, options).deepen(1, |search, depth| {
         let mut query = search.query(depth, any_execution(layout.test))?;
         let mut wanted = flags().flat_map(|flag| query.encoding.pairs_of(query.flag(flag))).collect_vec();
@@ -62,7 +67,8 @@ pub fn find_race(
         let mut pairs = execution.relation(model.flags[flag].relation).pairs();
         Some((flag, pairs.find(|&pair| is_selected(&execution.events, pair))?))
     });
-    let (flag, ends) = raised.ok_or_else(|| Stop::BadWitness("it lacks the race that was asked for".to_owned()))?;
+    let (flag, ends) =
+        raised.ok_or_else(|| Stop::BadWitness("it lacks the race that was asked for".to_owned()))?;
     Ok(Some((execution, flag, ends)))
 }
 
@@ -71,7 +77,7 @@ pub fn explain_race(
     test: &Test,
     shapes: &Shapes,
     options: &Options,
-    (execution, flag, ends): (Execution, usize, (usize, usize)),
+    (execution, flag, ends): Raised,
 ) -> Result<Race, Stop> {
     let mut trail = Deriver::new(shapes, &execution).derive(shapes.model.flags[flag].relation, ends);
     super::confirm(&trail, &execution, ends)?;
@@ -80,7 +86,8 @@ pub fn explain_race(
     }
     let instruction = |event: &Event| (event.thread, event.line);
     let racing = [ends.0, ends.1].map(|event| instruction(&execution.events[event]));
-    let is_precious = |thread: ThreadId, own: &crate::litmus::Instruction| racing.contains(&(Some(thread), own.line));
+    let is_precious =
+        |thread: ThreadId, own: &crate::litmus::Instruction| racing.contains(&(Some(thread), own.line));
     let near_miss = mend(test, is_precious, |mended| {
         let selects = |a: &Event, b: &Event| [instruction(a), instruction(b)] == racing;
         Ok(find_race(&Layout::new(mended), shapes.model, options, &selects)?.is_none())
@@ -107,7 +114,9 @@ pub fn orderings(
         let pairs = (0..events.len()).flat_map(|a| (a + 1..events.len()).map(move |b| (a, b)));
         pairs.filter(|&(a, b)| is_conflict(&events[a], &events[b])).collect_vec()
     };
-    let key = |events: &[Event], (a, b): (usize, usize)| [a, b].map(|event| (events[event].thread, events[event].line));
+    let key = |events: &[Event], (a, b): (usize, usize)| {
+        [a, b].map(|event| (events[event].thread, events[event].line))
+    };
     let found = Search::new(layout, shapes.model, options).deepen(0, |search, depth| {
         let mut query = search.query(depth, any_execution(layout.test))?;
         let (mut meetings, mut shown) = (Vec::new(), Vec::new());
@@ -122,7 +131,9 @@ pub fn orderings(
             query.assumptions.truncate(before);
             let Some(execution) = execution else { continue };
             shown.push(instructions);
-            let pair = conflicts(&execution.events).into_iter().find(|&pair| key(&execution.events, pair) == instructions);
+            let pair = conflicts(&execution.events)
+                .into_iter()
+                .find(|&pair| key(&execution.events, pair) == instructions);
             meetings.extend(pair.map(|ends| excuse(shapes, execution, ends)).transpose()?);
         }
         Ok((!meetings.is_empty()).then_some(meetings))

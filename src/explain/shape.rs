@@ -42,7 +42,11 @@ impl<'m> Shapes<'m> {
                 | Node::Base(Base::Addr | Base::Data | Base::Ctrl) => Shape::Program,
                 Node::Base(_) | Node::Product(_) => Shape::Filter,
                 Node::Union([a, b]) if [of(a), of(b)].contains(&Shape::Filter) => {
-                    if of(a).max(of(b)) == Shape::Communication { Shape::Communication } else { Shape::Filter }
+                    if of(a).max(of(b)) == Shape::Communication {
+                        Shape::Communication
+                    } else {
+                        Shape::Filter
+                    }
                 }
                 Node::Union([a, b]) | Node::Intersection([a, b]) | Node::Sequence([a, b]) => of(a).max(of(b)),
                 Node::Difference([a, _]) | Node::Inverse(a) | Node::Closure(a) => of(a),
@@ -119,10 +123,11 @@ impl<'m> Shapes<'m> {
         let is_id = |id| self.model.node(id) == Node::Base(Base::Id);
         let is_relation = self.of(node) != Shape::Set;
         let infix = |[a, b]: [RelId; 2], operator: &str, binding: u8| {
-            let side = |id, least| match is_relation && self.of(id) == Shape::Set && !is_id(id) && operator != "*" {
-                true => format!("[{}]", self.operand(id, 0, depth)),
-                false => self.operand(id, least, depth),
-            };
+            let side =
+                |id, least| match is_relation && self.of(id) == Shape::Set && !is_id(id) && operator != "*" {
+                    true => format!("[{}]", self.operand(id, 0, depth)),
+                    false => self.operand(id, least, depth),
+                };
             (format!("{} {operator} {}", side(a, binding), side(b, binding + 1)), binding)
         };
         let postfix = |a, operator| (format!("{}{operator}", self.operand(a, POSTFIX, depth)), POSTFIX);
@@ -135,7 +140,9 @@ impl<'m> Shapes<'m> {
                 Node::Closure(step) if !self.is_defined(a) => postfix(step, "*"),
                 _ => postfix(a, "?"),
             },
-            Node::Difference([id, set]) if is_id(id) => (format!("~{}", self.operand(set, POSTFIX, depth)), 5),
+            Node::Difference([id, set]) if is_id(id) => {
+                (format!("~{}", self.operand(set, POSTFIX, depth)), 5)
+            }
             Node::Union(both) => infix(both, "|", 1),
             Node::Sequence(both) => infix(both, ";", 2),
             Node::Difference(both) => infix(both, "\\", 3),

@@ -1,6 +1,6 @@
 //! Why a relation holds a pair: a chain of links, each unfolded down to primitives.
 
-use crate::cat::RelId;
+use crate::cat::{Base, Model, Node, RelId};
 use crate::replay::Execution;
 
 /// That a relation holds a pair, or does not. For a set, both ends are the same event.
@@ -42,6 +42,18 @@ impl Link {
     /// The pair that its relation holds.
     pub fn pair(&self) -> (usize, usize) {
         if self.is_backward { (self.ends.1, self.ends.0) } else { self.ends }
+    }
+
+    /// That its relation holds its pair.
+    pub fn fact(&self) -> Fact {
+        Fact { relation: self.relation, ends: self.pair(), holds: true, because: Vec::new() }
+    }
+
+    /// If it leads from a read back to its source and on to a later write, as `fr` does: that source.
+    pub fn overwritten_source(&self, model: &Model) -> Option<usize> {
+        let [back, on] = &self.inner.links[..] else { return None };
+        let fits = !self.is_backward && back.is_backward && !on.is_backward && on.relation == model.coherence;
+        (fits && model.node(back.relation) == Node::Base(Base::Rf)).then_some(back.ends.1)
     }
 }
 
@@ -85,7 +97,7 @@ impl Trail {
         let mut premises: Vec<Fact> = self.facts.iter().flat_map(Fact::atoms).cloned().collect();
         for link in &self.links {
             if link.inner.links.is_empty() {
-                premises.push(Fact { relation: link.relation, ends: link.pair(), holds: true, because: Vec::new() });
+                premises.push(link.fact());
             }
             premises.extend(link.inner.premises());
         }
@@ -97,7 +109,8 @@ impl Trail {
         let follow = |at: usize, link: &Link| {
             let (a, b) = link.pair();
             let holds = execution.relation(link.relation).contains(a, b);
-            (link.ends.0 == at && holds && link.inner.is_confirmed(execution, link.ends)).then_some(link.ends.1)
+            (link.ends.0 == at && holds && link.inner.is_confirmed(execution, link.ends))
+                .then_some(link.ends.1)
         };
         (self.links.is_empty() || self.links.iter().try_fold(from, follow) == Some(to))
             && self.facts.iter().all(|fact| fact.is_confirmed(execution))

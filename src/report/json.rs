@@ -73,6 +73,17 @@ pub fn report(file: &str, report: &Report) -> String {
     })
 }
 
+/// The line of an explanation.
+pub fn story(story: &super::story::Story) -> String {
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        schema: u32,
+        #[serde(flatten)]
+        content: T,
+    }
+    line(&Versioned { schema: SCHEMA, content: story })
+}
+
 /// The line of an input that cannot be read.
 pub fn error(error: &InputError) -> String {
     let place = error.place.as_deref();

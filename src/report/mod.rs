@@ -2,6 +2,9 @@
 
 pub mod herd;
 pub mod json;
+pub mod page;
+pub mod picture;
+pub mod story;
 pub mod text;
 
 use itertools::Itertools;
