@@ -6,6 +6,7 @@ use fenceline::source::{InputError, Source};
 
 use super::batch::{self, Batch, Input};
 use super::flags::CheckFlags;
+use super::ledger::{Accepted, BaselineFlags, Page};
 use super::{Status, complain, print};
 
 #[derive(clap::Args)]
@@ -19,6 +20,8 @@ pub struct Arguments {
     #[arg(long)]
     states: bool,
     #[command(flatten)]
+    baseline: BaselineFlags,
+    #[command(flatten)]
     flags: CheckFlags,
 }
 
@@ -31,6 +34,8 @@ enum Format {
     Json,
     /// herd7's block for each test, with every final state
     Herd,
+    /// One SARIF 2.1.0 document, for code scanning
+    Sarif,
 }
 
 /// What one test, module or unreadable input adds to the run.
@@ -45,7 +50,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let mut settings = arguments.flags.settings()?;
     settings.litmus.list_states = arguments.states || arguments.format == Format::Herd;
     let mut statuses = Vec::new();
-    let emit = |outputs: Vec<Output>| {
+    let (accepted, mut ledger) = arguments.baseline.open(arguments.format == Format::Sarif)?;
+    let emit = |(outputs, page): (Vec<Output>, Page)| {
+        ledger.add(page);
         outputs.into_iter().try_for_each(|output| {
             statuses.push(output.status);
             if !output.complaints.is_empty() {
@@ -54,7 +61,15 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
             Ok(print(&output.text)?)
         })
     };
-    arguments.batch.for_each(&arguments.batch.inputs(), |input| arguments.check(input, &settings), emit)?;
+    arguments.batch.for_each(
+        &arguments.batch.inputs(),
+        |input| arguments.check(input, &settings, &accepted),
+        emit,
+    )?;
+    ledger.close()?;
+    if arguments.format == Format::Sarif {
+        print(&ledger.log.text())?;
+    }
     if arguments.format == Format::Text && statuses.len() > 1 {
         let [faulty, unknown, unreadable] = [Status::Finding, Status::Unknown, Status::Error]
             .map(|status| statuses.iter().filter(|&&own| own == status).count());
@@ -67,11 +82,27 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 }
 
 impl Arguments {
-    fn check(&self, input: &Input, settings: &Settings) -> Vec<Output> {
-        let outputs = input.clone().and_then(|path| batch::open(&path)).and_then(|source| {
-            Ok(check::check(&source, settings)?.iter().map(|report| self.render(&source, report)).collect())
+    fn check(&self, input: &Input, settings: &Settings, accepted: &Accepted) -> (Vec<Output>, Page) {
+        let checked = input.clone().and_then(|path| batch::open(&path)).and_then(|source| {
+            let mut page = accepted.page(&source);
+            let finish = |mut report: Report| {
+                let mut findings = std::mem::take(&mut report.decision.outcome.findings);
+                let note =
+                    accepted.sift(&source, &mut findings, |finding| report.is_fault(finding), &mut page);
+                report.decision.outcome.findings = findings;
+                report.decision.outcome.notes.extend(note);
+                page.is_incomplete |= report.is_incomplete();
+                page.log.doubts(&source, report.outcome());
+                self.render(&source, &report)
+            };
+            let outputs = check::check(&source, settings)?.into_iter().map(finish).collect();
+            Ok((outputs, page))
         });
-        outputs.unwrap_or_else(|error| vec![self.render_error(&error)])
+        checked.unwrap_or_else(|error| {
+            let mut page = Page::default();
+            page.log.error(&error);
+            (vec![self.render_error(&error)], page)
+        })
     }
 
     fn render(&self, source: &Source, report: &Report) -> Output {
@@ -79,6 +110,7 @@ impl Arguments {
         let mut complaints = String::new();
         let text = match (self.format, &report.subject) {
             (Format::Json, _) => json::report(source.name(), report),
+            (Format::Sarif, _) => String::new(),
             (Format::Herd, Subject::Test(test)) => {
                 complaints = text::problems(source, report);
                 herd::block(test, &report.decision)

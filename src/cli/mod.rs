@@ -5,7 +5,9 @@ mod check;
 mod explain;
 mod flags;
 mod herd;
+mod ledger;
 mod models;
+mod translate;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -43,6 +45,8 @@ enum Command {
     Check(Box<check::Arguments>),
     /// Say why an outcome is allowed or forbidden, and why two accesses race or are ordered
     Explain(Box<explain::Arguments>),
+    /// Print a litmus test of any dialect in fenceline's own language
+    Translate(translate::Arguments),
     /// List the bundled models, or print one
     Models(models::Arguments),
     /// Print a completion script for a shell
@@ -88,6 +92,7 @@ fn run(command: Command) -> anyhow::Result<Status> {
     match command {
         Command::Check(arguments) => check::run(&arguments),
         Command::Explain(arguments) => explain::run(&arguments),
+        Command::Translate(arguments) => translate::run(&arguments),
         Command::Models(arguments) => models::run(&arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();

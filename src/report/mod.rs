@@ -1,10 +1,12 @@
 //! The output formats. Nothing here prints.
 
+pub mod baseline;
 pub mod herd;
 pub mod json;
 pub mod page;
 pub mod picture;
 pub mod story;
+pub mod sarif;
 pub mod text;
 
 use itertools::Itertools;

@@ -150,7 +150,8 @@ pub fn finding(source: &Source, finding: &Finding, style: Style) -> String {
     lines.join("\n")
 }
 
-fn role(site: &Site) -> String {
+/// What an instruction does in a finding, to what, and in which thread.
+pub fn role(site: &Site) -> String {
     let mut text = site.action.clone();
     if let Some(object) = &site.object {
         let bytes = site.bytes.as_ref().map(|bytes| format!(" (bytes {}..{})", bytes.start, bytes.end));

@@ -74,7 +74,7 @@ impl Builder {
         }
         if let Expr::Const(value) = address {
             let Some(start) = self.test.address(value) else {
-                return invalid("the address lies outside every variable");
+                return invalid("the address lies past the end of its variable, or in none");
             };
             let (variable, at) = (&self.test.variables[start.variable.0], start.offset);
             if at + bytes > variable.bytes() {

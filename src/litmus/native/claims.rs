@@ -27,6 +27,10 @@ pub fn read(source: &Source, world: &World, registers: &[Registers], test: &mut 
                 let text = lines.flat_map(str::split_whitespace).join(" ");
                 test.conditions.push(Condition { quantifier, formula, text, line, expected });
             }
+            Declaration::Heading(text) => {
+                let line = source.line_of(text.end());
+                test.warnings.push(format!("the text above line {line} is no part of the test, and is passed over"));
+            }
             Declaration::Filter(written) => {
                 let more = truth(formula(written, false)?);
                 test.filter = Expr::join(BinaryOp::And, test.filter.take().into_iter().chain([more]));

@@ -3,6 +3,7 @@
 use std::iter::Peekable;
 
 use itertools::Itertools;
+use pest::error::{Error, ErrorVariant, InputLocation};
 use pest::iterators::Pairs;
 use pest::{Parser, Span};
 
@@ -36,6 +37,8 @@ pub const PRECEDENCE: &[&[&str]] = &[
 pub type Count<'a> = Option<(u64, Span<'a>)>;
 
 pub enum Declaration<'a> {
+    /// Text above the line `test NAME`.
+    Heading(Span<'a>),
     Title(Span<'a>),
     Model(Span<'a>),
     Variables { space: Span<'a>, element: Option<Span<'a>>, variables: Vec<Variable<'a>> },
@@ -157,10 +160,45 @@ impl<'a> Expression<'a> {
 }
 
 pub fn parse(source: &Source) -> Result<Vec<Declaration<'_>>, InputError> {
-    let mut pairs = Grammar::parse(Rule::file, source.text()).map_err(|error| source.syntax_error(error))?;
-    let file = pairs.next().expect("the rule is not silent");
-    let items = Parts::of(file, 0).and_then(|mut parts| parts.declarations());
+    let text = source.text();
+    let parsed = Grammar::parse(Rule::file, text).or_else(|error| match Grammar::parse(Rule::heading, text) {
+        Ok(heading) if offset(&error) < heading.as_str().len() => Grammar::parse(Rule::titled_file, text),
+        _ => Err(error),
+    });
+    let file = parsed.map_err(|error| syntax_error(source, error))?.next().expect("the rule is not silent");
+    let items = Parts::of(file, 0).and_then(|mut parts| {
+        let heading = parts.word(Rule::heading).map(Declaration::Heading);
+        Ok(heading.into_iter().chain(parts.declarations()?).collect())
+    });
     items.map_err(|Problem { bytes, message }| source.error(bytes, message))
+}
+
+fn offset(error: &Error<Rule>) -> usize {
+    let (InputLocation::Pos(start) | InputLocation::Span((start, _))) = error.location;
+    start
+}
+
+/// Words a failed parse, without the rules that would tell a reader nothing, and with advice on common slips.
+fn syntax_error(source: &Source, mut error: Error<Rule>) -> InputError {
+    let (before, after) = source.text().split_at(offset(&error));
+    let mut wants_declaration = false;
+    if let ErrorVariant::ParsingError { positives, .. } = &mut error.variant {
+        use Rule::*;
+        wants_declaration = positives.iter().any(|rule| matches!(rule, file | declaration));
+        positives.retain(|rule| !matches!(rule, file | EOI | keyword | question_mark | colon | prefix | index));
+    }
+    let advice = match after.chars().next() {
+        _ if wants_declaration => "a test consists of `test`, `model`, variables, threads, groups such as `block { ... }`, and claims such as `forbidden`",
+        Some('=') => "compare with `==`",
+        Some('\\') if before.ends_with('/') => "write `&&` for `/\\`",
+        Some('\\') => "write `||` for `\\/`",
+        _ => "",
+    };
+    let mut worded = source.syntax_error(error);
+    if !advice.is_empty() {
+        worded.message = format!("{}; {advice}", worded.message.split("; expected").next().unwrap_or_default());
+    }
+    worded
 }
 
 /// The children of one node, and how deep they lie.
