@@ -212,3 +212,9 @@ fn printed_tests_read_well() {
     let chosen = tests.iter().filter(|(_, test)| shown.contains(&test.name.as_str()));
     insta::assert_snapshot!(chosen.map(|(_, test)| native::print(test)).join("\n"));
 }
+
+#[test]
+fn the_examples_in_the_reference_hold() {
+    let examples = include_str!("../../docs/litmus.md").split("```litmus\n").skip(1);
+    assert!(examples.map(|text| assert_holds(text.split("```").next().unwrap())).count() > 0);
+}

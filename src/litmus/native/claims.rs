@@ -29,7 +29,8 @@ pub fn read(source: &Source, world: &World, registers: &[Registers], test: &mut 
             }
             Declaration::Heading(text) => {
                 let line = source.line_of(text.end());
-                test.warnings.push(format!("the text above line {line} is no part of the test, and is passed over"));
+                test.warnings
+                    .push(format!("the text above line {line} is no part of the test, and is passed over"));
             }
             Declaration::Filter(written) => {
                 let more = truth(formula(written, false)?);

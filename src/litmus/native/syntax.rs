@@ -41,14 +41,42 @@ pub enum Declaration<'a> {
     Heading(Span<'a>),
     Title(Span<'a>),
     Model(Span<'a>),
-    Variables { space: Span<'a>, element: Option<Span<'a>>, variables: Vec<Variable<'a>> },
-    Alias { name: Span<'a>, target: Span<'a> },
-    TensorMap { name: Span<'a>, tensor: Span<'a>, extents: Option<Box<Expression<'a>>>, tile: Expression<'a> },
-    Barrier { name: Span<'a>, members: Expression<'a>, quorum: Option<u64>, exit_arrives: bool },
-    Marking { mark: Span<'a>, names: Vec<Span<'a>> },
-    Group { level: Span<'a>, name: Option<Span<'a>>, count: Count<'a>, items: Vec<Declaration<'a>> },
+    Variables {
+        space: Span<'a>,
+        element: Option<Span<'a>>,
+        variables: Vec<Variable<'a>>,
+    },
+    Alias {
+        name: Span<'a>,
+        target: Span<'a>,
+    },
+    TensorMap {
+        name: Span<'a>,
+        tensor: Span<'a>,
+        extents: Option<Box<Expression<'a>>>,
+        tile: Expression<'a>,
+    },
+    Barrier {
+        name: Span<'a>,
+        members: Expression<'a>,
+        quorum: Option<u64>,
+        exit_arrives: bool,
+    },
+    Marking {
+        mark: Span<'a>,
+        names: Vec<Span<'a>>,
+    },
+    Group {
+        level: Span<'a>,
+        name: Option<Span<'a>>,
+        count: Count<'a>,
+        items: Vec<Declaration<'a>>,
+    },
     Thread(Thread<'a>),
-    Claim { quantifier: Span<'a>, formula: Expression<'a> },
+    Claim {
+        quantifier: Span<'a>,
+        formula: Expression<'a>,
+    },
     Filter(Expression<'a>),
     Show(Vec<Expression<'a>>),
     Expectations(Vec<Span<'a>>),
@@ -161,10 +189,11 @@ impl<'a> Expression<'a> {
 
 pub fn parse(source: &Source) -> Result<Vec<Declaration<'_>>, InputError> {
     let text = source.text();
-    let parsed = Grammar::parse(Rule::file, text).or_else(|error| match Grammar::parse(Rule::heading, text) {
-        Ok(heading) if offset(&error) < heading.as_str().len() => Grammar::parse(Rule::titled_file, text),
-        _ => Err(error),
-    });
+    let parsed =
+        Grammar::parse(Rule::file, text).or_else(|error| match Grammar::parse(Rule::heading, text) {
+            Ok(heading) if offset(&error) < heading.as_str().len() => Grammar::parse(Rule::titled_file, text),
+            _ => Err(error),
+        });
     let file = parsed.map_err(|error| syntax_error(source, error))?.next().expect("the rule is not silent");
     let items = Parts::of(file, 0).and_then(|mut parts| {
         let heading = parts.word(Rule::heading).map(Declaration::Heading);
@@ -185,10 +214,13 @@ fn syntax_error(source: &Source, mut error: Error<Rule>) -> InputError {
     if let ErrorVariant::ParsingError { positives, .. } = &mut error.variant {
         use Rule::*;
         wants_declaration = positives.iter().any(|rule| matches!(rule, file | declaration));
-        positives.retain(|rule| !matches!(rule, file | EOI | keyword | question_mark | colon | prefix | index));
+        positives
+            .retain(|rule| !matches!(rule, file | EOI | keyword | question_mark | colon | prefix | index));
     }
     let advice = match after.chars().next() {
-        _ if wants_declaration => "a test consists of `test`, `model`, variables, threads, groups such as `block { ... }`, and claims such as `forbidden`",
+        _ if wants_declaration => {
+            "a test consists of `test`, `model`, variables, threads, groups such as `block { ... }`, and claims such as `forbidden`"
+        }
         Some('=') => "compare with `==`",
         Some('\\') if before.ends_with('/') => "write `&&` for `/\\`",
         Some('\\') => "write `||` for `\\/`",
@@ -196,7 +228,8 @@ fn syntax_error(source: &Source, mut error: Error<Rule>) -> InputError {
     };
     let mut worded = source.syntax_error(error);
     if !advice.is_empty() {
-        worded.message = format!("{}; {advice}", worded.message.split("; expected").next().unwrap_or_default());
+        worded.message =
+            format!("{}; {advice}", worded.message.split("; expected").next().unwrap_or_default());
     }
     worded
 }
