@@ -2,7 +2,6 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::Context;
 use fenceline::report::baseline::{Baseline, Signature, Tally};
 use fenceline::report::sarif::{Log, Standing};
 use fenceline::source::Source;
@@ -123,6 +122,6 @@ impl Ledger<'_> {
         let Some(path) = self.flags.baseline.as_ref().filter(|_| self.flags.update_baseline) else {
             return Ok(());
         };
-        std::fs::write(path, self.baseline.text()).with_context(|| format!("cannot write {}", path.display()))
+        super::write_file(path, &self.baseline.text())
     }
 }

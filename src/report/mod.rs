@@ -5,8 +5,8 @@ pub mod herd;
 pub mod json;
 pub mod page;
 pub mod picture;
-pub mod story;
 pub mod sarif;
+pub mod story;
 pub mod text;
 
 use itertools::Itertools;
