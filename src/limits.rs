@@ -26,6 +26,11 @@ impl Deadline {
         Self(timeout.and_then(|timeout| Instant::now().checked_add(timeout)))
     }
 
+    /// The same deadline, or one that lies `timeout` from now if that is earlier.
+    pub fn within(self, timeout: Duration) -> Self {
+        Self(self.0.into_iter().chain(Instant::now().checked_add(timeout)).min())
+    }
+
     /// Whether there is a deadline at all.
     pub fn is_set(self) -> bool {
         self.0.is_some()

@@ -3,6 +3,7 @@
 mod bundled;
 mod elaborate;
 mod expressions;
+mod facts;
 mod model;
 mod orders;
 mod simplify;
@@ -11,6 +12,7 @@ mod value;
 mod vocabulary;
 
 pub use bundled::{BUNDLED, Bundled, bundled};
+pub use facts::Facts;
 pub use model::{
     Axiom, Choice, ChoiceId, Definition, Flag, Model, NoSuchCheck, Node, OrderKind, RelId, Test, VariableId,
 };

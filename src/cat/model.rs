@@ -162,6 +162,8 @@ pub struct Model {
     pub definitions: Vec<Definition>,
     /// The coherence order `co`: a write that has no successor in it can give a location's final value.
     pub coherence: RelId,
+    /// What later stages have found out about it.
+    pub facts: super::Facts,
     pub(super) nodes: IndexSet<Node, FxBuildHasher>,
     pub(super) simplified: OnceLock<Box<Model>>,
 }
@@ -212,7 +214,7 @@ impl Model {
     }
 
     /// The nodes that `whole` contains by way of unions and closures.
-    fn united_parts(&self, whole: RelId) -> IndexSet<RelId, FxBuildHasher> {
+    pub fn united_parts(&self, whole: RelId) -> IndexSet<RelId, FxBuildHasher> {
         let mut parts: IndexSet<_, _> = [whole].into_iter().collect();
         let mut next = 0;
         while let Some(&part) = parts.get_index(next) {

@@ -5,6 +5,7 @@ mod idle;
 mod options;
 mod search;
 mod states;
+mod termination;
 
 use std::collections::BTreeSet;
 
@@ -21,6 +22,7 @@ pub use flags::{Race, site};
 pub use options::{Options, Progress};
 pub use search::{Goal, Query, Search};
 pub use states::State;
+pub use termination::{Fate, Hang};
 
 /// The class of the finding that a test's own expectation is wrong.
 pub const FAILED_EXPECTATION: &str = "failed-expectation";
@@ -34,6 +36,8 @@ pub struct Decision {
     pub conditions: Vec<Answer>,
     /// If `race` was checked, the races.
     pub races: Vec<Race>,
+    /// If `termination` fails, an execution that never ends.
+    pub hang: Option<Hang>,
     /// The names of the model's flags that some execution raises.
     pub flags: Vec<String>,
     /// If they were asked for, all final states, or why they cannot be listed.
@@ -117,7 +121,12 @@ impl Checker<'_> {
                     ["failed-assertion", "assertion", "can fail its assertion"],
                 )
             }
-            Property::Termination => Err(Stop::Unsupported("termination is not decided".to_owned())),
+            Property::Termination => {
+                let (hang, finding) = termination::find_hang(&mut self.search)?.unzip();
+                self.decision.outcome.findings.extend(finding);
+                self.decision.hang = hang;
+                Ok(Verdict::of(self.decision.hang.is_none()))
+            }
         }
     }
 

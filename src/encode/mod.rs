@@ -49,6 +49,8 @@ pub enum Shortcut {
     Laziness,
     /// Rewrite the model into a cheaper equal one first.
     Rewriting,
+    /// Decide termination on the graph of interleavings, where that covers every execution.
+    Interleaving,
 }
 
 /// What to encode.

@@ -113,4 +113,8 @@ pub enum Ending {
     Failed,
     /// It used an address that is misaligned or in no variable.
     Faulted,
+    /// The scheduler never runs it again. Only [`super::unroll_pausing`] gives this, and the next.
+    Paused,
+    /// The scheduler never runs it at all.
+    Unstarted,
 }

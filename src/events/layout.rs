@@ -37,6 +37,11 @@ impl<'a> Layout<'a> {
             .then(|| self.divide(address, access.bytes))
     }
 
+    /// The only variable that an access can touch, if its address names one.
+    pub fn named_variable(&self, access: &Access) -> Option<VariableId> {
+        named_variable(self.test, &access.address)
+    }
+
     /// The pieces of the element at a watched address.
     pub fn element(&self, address: Address) -> impl Iterator<Item = Place> + use<> {
         self.divide(address, self.test.variables[address.variable.0].element_bytes)

@@ -17,7 +17,7 @@ use crate::term::{Term, Terms};
 pub use base::fixed_relation;
 pub use event::{Cell, Ending, Event, Kind, Place};
 pub use layout::Layout;
-pub use unroll::{Depth, MAX_EVENTS, unroll};
+pub use unroll::{Depth, MAX_EVENTS, unroll, unroll_pausing};
 
 /// An edge that holds if both its events execute and its condition is true.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +41,8 @@ pub struct End {
     pub guard: Term,
     /// The line of the instruction that it ends at.
     pub line: u32,
+    /// If it is spinning, the events that its last iteration is among.
+    pub iteration: std::ops::Range<usize>,
 }
 
 /// Every execution of a test up to a depth, as events over terms.

@@ -70,6 +70,7 @@ struct Iteration {
     was_left: bool,
     /// The earlier iterations that count against the bound.
     spent: usize,
+    first_event: usize,
 }
 
 /// The state of unrolling one test.
@@ -82,6 +83,7 @@ pub(super) struct Unroller<'a> {
     pub next: Event,
     guards: Guards,
     depth: Depth,
+    pauses: bool,
     deadline: Deadline,
     steps: usize,
     loops: Vec<Loop>,
@@ -92,10 +94,20 @@ pub(super) struct Unroller<'a> {
 
 /// Unrolls a test.
 pub fn unroll(layout: &Layout, depth: Depth, deadline: Deadline) -> Result<EventGraph, Stop> {
+    unroll_pausing(layout, depth, deadline, false)
+}
+
+/// Unrolls a test. If `pauses`, each thread may also never start, or stop before any step that others can see.
+pub fn unroll_pausing(
+    layout: &Layout,
+    depth: Depth,
+    deadline: Deadline,
+    pauses: bool,
+) -> Result<EventGraph, Stop> {
     // Most barriers plainly complete, and then the events after them need no guard.
-    let mut run = Unroller::run(layout, depth, deadline, Meetings::assumed_to_complete())?;
+    let mut run = Unroller::run(layout, depth, pauses, deadline, Meetings::assumed_to_complete())?;
     if !run.meet() {
-        run = Unroller::run(layout, depth, deadline, Meetings::default())?;
+        run = Unroller::run(layout, depth, pauses, deadline, Meetings::default())?;
         run.meet();
     }
     run.add_initial_writes();
@@ -113,7 +125,13 @@ pub fn unroll(layout: &Layout, depth: Depth, deadline: Deadline) -> Result<Event
 }
 
 impl<'a> Unroller<'a> {
-    fn run(layout: &'a Layout, depth: Depth, deadline: Deadline, meetings: Meetings) -> Result<Self, Stop> {
+    fn run(
+        layout: &'a Layout,
+        depth: Depth,
+        pauses: bool,
+        deadline: Deadline,
+        meetings: Meetings,
+    ) -> Result<Self, Stop> {
         let test = layout.test;
         let mut run = Self {
             layout,
@@ -131,6 +149,7 @@ impl<'a> Unroller<'a> {
             },
             guards: Guards::default(),
             depth,
+            pauses,
             deadline,
             steps: 0,
             loops: Vec::new(),
@@ -169,7 +188,7 @@ impl<'a> Unroller<'a> {
         self.loops = loops(&thread.code, &registers);
         self.iterations = vec![Iteration::default(); self.loops.len()];
         let terms = &mut self.graph.terms;
-        let start = Paths {
+        let mut start = Paths {
             guard: Term::TRUE,
             registers: thread
                 .registers
@@ -180,12 +199,18 @@ impl<'a> Unroller<'a> {
             effects: vec![Term::TRUE; self.loops.len()],
             idled: vec![terms.constant(0, 16); self.loops.len()],
         };
+        self.may_pause(Ending::Unstarted, &mut start);
         self.go(start, &Point::new(), 0, None);
         while let Some((point, mut paths)) = self.pending.pop_first() {
             self.steps += 1;
             self.check_size()?;
             let at = point[point.len() - 1];
             self.begin_iteration(&point, &mut paths);
+            let is_silent =
+                |next: &Instruction| matches!(next.op, Op::Assign(..) | Op::Load(..) | Op::Jump(..));
+            if self.pauses && (self.loop_at(at).is_some() || !thread.code.get(at).is_some_and(is_silent)) {
+                self.may_pause(Ending::Paused, &mut paths);
+            }
             match thread.code.get(at) {
                 Some(instruction) => self.step(instruction, &point, paths)?,
                 None => {
@@ -199,6 +224,13 @@ impl<'a> Unroller<'a> {
             self.graph.watches[watch] = ended.registers[register.0].term;
         }
         Ok(())
+    }
+
+    fn may_pause(&mut self, ending: Ending, paths: &mut Paths) {
+        if self.pauses {
+            let goes_on = self.graph.terms.unknown(1);
+            self.end_unless(goes_on, ending, paths);
+        }
     }
 
     fn step(&mut self, instruction: &Instruction, point: &Point, mut paths: Paths) -> Result<(), Stop> {
@@ -287,7 +319,13 @@ impl<'a> Unroller<'a> {
 
     fn end(&mut self, paths: Paths, ending: Ending) {
         let thread = self.next.thread.expect("a thread is running");
-        self.graph.ends.push(End { thread, ending, guard: paths.guard, line: self.next.line });
+        self.graph.ends.push(End {
+            thread,
+            ending,
+            guard: paths.guard,
+            line: self.next.line,
+            iteration: 0..0,
+        });
         self.ended = Some(match self.ended.take() {
             Some(earlier) => self.merge(earlier, paths),
             None => paths,
@@ -338,6 +376,7 @@ impl<'a> Unroller<'a> {
         iteration.carried_at_head =
             self.loops[index].carried.iter().map(|register| paths.registers[register.0].term).collect();
         iteration.was_left = false;
+        iteration.first_event = self.graph.events.len();
         paths.effects[index] = Term::FALSE;
     }
 
@@ -364,7 +403,9 @@ impl<'a> Unroller<'a> {
         if self.depth.idle_iterations > 0 {
             paths.idled[index] = terms.binary(BinaryOp::Add, paths.idled[index], one_more);
         }
+        let (events, known) = (iteration.first_event..self.graph.events.len(), self.graph.ends.len());
         self.end_unless(goes_on, Ending::Spinning, &mut paths);
+        self.graph.ends[known..].iter_mut().for_each(|end| end.iteration = events.clone());
         if at_bound {
             self.end_unless(Term::FALSE, Ending::Cut, &mut paths);
         }

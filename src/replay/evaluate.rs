@@ -1,6 +1,6 @@
 //! Evaluates a model on one concrete execution.
 
-use crate::cat::{Axiom, Base, Choice, Model, Node, OrderKind, RelId, Test};
+use crate::cat::{Axiom, Base, Choice, ChoiceId, Model, Node, OrderKind, RelId, Test};
 use crate::relation::Relation;
 
 /// How an execution breaks a model.
@@ -21,6 +21,19 @@ pub fn evaluate(
     orders: &[Vec<(usize, usize)>],
     primitive: impl Fn(Base) -> Relation,
 ) -> Result<Vec<Relation>, Violation> {
+    let given = |id: ChoiceId, _: &Relation| {
+        Relation::from_pairs(initial.size(), orders.get(id.0).into_iter().flatten().copied())
+    };
+    evaluate_choosing(model, initial, given, primitive)
+}
+
+/// Like [`evaluate`], with each order chosen once the pairs that it ranges over are known.
+pub(super) fn evaluate_choosing(
+    model: &Model,
+    initial: &Relation,
+    mut choose: impl FnMut(ChoiceId, &Relation) -> Relation,
+    primitive: impl Fn(Base) -> Relation,
+) -> Result<Vec<Relation>, Violation> {
     let size = initial.size();
     let mut values: Vec<Relation> = Vec::with_capacity(model.size());
     let mut recursions = model.recursions.iter().peekable();
@@ -30,8 +43,8 @@ pub fn evaluate(
             Node::Empty | Node::Recursive(_) => Relation::empty(size),
             Node::Base(base) => primitive(base),
             Node::Chosen(id) => {
-                let order = Relation::from_pairs(size, orders.get(id.0).into_iter().flatten().copied());
                 let choice = &model.choices[id.0];
+                let order = choose(id, of(choice.over));
                 if !is_offered(choice, of(choice.over), initial, &order) {
                     return Err(Violation::Choice(choice.name.clone()));
                 }

@@ -9,7 +9,7 @@ mod interpret;
 
 use itertools::Itertools;
 
-use crate::cat::{Base, Model, RelId};
+use crate::cat::{Base, ChoiceId, Model, RelId};
 use crate::events::{Cell, Ending, Event, Kind, Layout, fixed_relation};
 use crate::litmus::{Expr, Observed, ThreadId};
 use crate::relation::Relation;
@@ -89,7 +89,21 @@ impl Execution {
 
 /// Replays a witness, and accepts it only if the model allows it.
 pub fn replay(layout: &Layout, model: &Model, witness: Witness) -> Result<Execution, Rejection> {
-    let execution = replay_candidate(layout, model, witness)?;
+    allowed(model, replay_candidate(layout, model, witness)?)
+}
+
+/// Replays an interleaving: the witness's orders are replaced by ones that follow `times`, which has the
+/// moment of each event but the initial writes.
+pub fn replay_interleaving(
+    layout: &Layout,
+    model: &Model,
+    witness: Witness,
+    times: &[usize],
+) -> Result<Execution, Rejection> {
+    allowed(model, replay_with(layout, model, witness, Some(times))?)
+}
+
+fn allowed(model: &Model, execution: Execution) -> Result<Execution, Rejection> {
     if let Some(axiom) = violated_axioms(model, &execution.relations).next() {
         return Err(Violation::Axiom(axiom.name.clone()).into());
     }
@@ -98,6 +112,15 @@ pub fn replay(layout: &Layout, model: &Model, witness: Witness) -> Result<Execut
 
 /// Replays a witness that fits the program and makes legal choices, whether or not the axioms allow it.
 pub fn replay_candidate(layout: &Layout, model: &Model, witness: Witness) -> Result<Execution, Rejection> {
+    replay_with(layout, model, witness, None)
+}
+
+fn replay_with(
+    layout: &Layout,
+    model: &Model,
+    mut witness: Witness,
+    times: Option<&[usize]>,
+) -> Result<Execution, Rejection> {
     let test = layout.test;
     demand(witness.threads.len() == test.threads.len(), "it has another number of threads")?;
     let mut run = Run::new(layout);
@@ -128,7 +151,18 @@ pub fn replay_candidate(layout: &Layout, model: &Model, witness: Witness) -> Res
         }),
     };
     let initial = Relation::set(size, |event| events[event].thread.is_none());
-    let relations = evaluate(model, &initial, &witness.orders, primitive)?;
+    let relations = match times {
+        None => evaluate(model, &initial, &witness.orders, primitive)?,
+        Some(times) => {
+            witness.orders = vec![Vec::new(); model.choices.len()];
+            let in_time = |id: ChoiceId, over: &Relation| {
+                witness.orders[id.0] =
+                    over.pairs().filter(|&(a, b)| (times.get(a), a) < (times.get(b), b)).collect();
+                Relation::from_pairs(size, witness.orders[id.0].iter().copied())
+            };
+            evaluate::evaluate_choosing(model, &initial, in_time, primitive)?
+        }
+    };
 
     let coherence = &relations[usize::from(model.coherence)];
     let final_value = |cell: Cell| {
