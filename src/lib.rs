@@ -10,6 +10,7 @@ pub mod isa;
 pub mod kernel;
 pub mod limits;
 pub mod litmus;
+pub mod mapping;
 pub mod program;
 pub mod read;
 pub mod relation;

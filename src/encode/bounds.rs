@@ -225,6 +225,12 @@ impl<'m> Bounds<'m> {
         &self.nodes[usize::from(id)]
     }
 
+    /// Narrows the bounds, given for each choice pairs that its order is known not to hold.
+    pub fn rule_out(&mut self, pairs: Vec<Relation>) {
+        self.known.iter_mut().zip(pairs).for_each(|(known, pairs)| known.forbidden = pairs);
+        self.update(false, |_, _| None);
+    }
+
     /// Computes the bounds again, with the primitives that `primitive` replaces and what is now known of the choices.
     pub(super) fn update(
         &mut self,
