@@ -27,13 +27,14 @@ macro_rules! bundle {
 }
 
 /// Every bundled model.
-pub static BUNDLED: [Bundled; 12] = bundle![
+pub static BUNDLED: [Bundled; 13] = bundle![
     "ptx",
     "ptx-7.5",
     "ptx-6.0",
     "hsa",
     "amdgpu",
     "scoped-rc11",
+    "scoped-rc20",
     "rc11",
     "opencl",
     "vulkan",

@@ -2,6 +2,7 @@
 
 mod bundled;
 mod elaborate;
+mod equal;
 mod expressions;
 mod facts;
 mod model;

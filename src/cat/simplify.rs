@@ -80,7 +80,7 @@ impl FromOp for Node {
 
 /// What holds of a relation in every execution.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Traits {
+pub(super) struct Traits {
     /// It lies within the identity.
     is_set: bool,
     /// It depends on nothing that an execution chooses, so it costs next to no clauses.
@@ -116,9 +116,9 @@ fn weight(node: &Node, child: impl Fn(RelId) -> Traits) -> f64 {
 }
 
 #[derive(Default)]
-struct TraitAnalysis;
+pub(super) struct TraitAnalysis;
 
-type Graph = EGraph<Node, TraitAnalysis>;
+pub(super) type Graph = EGraph<Node, TraitAnalysis>;
 
 impl Analysis<Node> for TraitAnalysis {
     type Data = Traits;
@@ -143,7 +143,7 @@ impl CostFunction<Node> for Clauses<'_> {
     }
 }
 
-fn rewrites() -> Vec<Rewrite<Node, TraitAnalysis>> {
+pub(super) fn rewrites() -> Vec<Rewrite<Node, TraitAnalysis>> {
     let rewrite = |rule: &Rule| {
         let [left, right]: [Pattern<Node>; 2] =
             [rule.left, rule.right].map(|side| side.parse().expect("rules are tested"));
@@ -191,7 +191,7 @@ impl Model {
     }
 
     /// `acyclic r+` and `irreflexive r+` both say `acyclic r`.
-    fn without_outer_closures(&self) -> Self {
+    pub(super) fn without_outer_closures(&self) -> Self {
         let mut model = self.clone();
         for axiom in model.axioms.iter_mut().filter(|axiom| axiom.test != Test::Empty) {
             if let Node::Closure(step) = self.node(axiom.relation) {

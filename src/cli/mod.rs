@@ -6,6 +6,7 @@ mod explain;
 mod flags;
 mod herd;
 mod ledger;
+mod mapping;
 mod models;
 mod translate;
 
@@ -47,7 +48,11 @@ enum Command {
     Explain(Box<explain::Arguments>),
     /// Print a litmus test of any dialect in fenceline's own language
     Translate(translate::Arguments),
-    /// List the bundled models, or print one
+    /// Search all small programs for one that a mapping table lowers wrongly
+    Mapping(mapping::MappingArguments),
+    /// Find the smallest test that separates two models
+    Compare(mapping::CompareArguments),
+    /// List the bundled models and mapping tables, or print one
     Models(models::Arguments),
     /// Print a completion script for a shell
     Completions {
@@ -93,6 +98,8 @@ fn run(command: Command) -> anyhow::Result<Status> {
         Command::Check(arguments) => check::run(&arguments),
         Command::Explain(arguments) => explain::run(&arguments),
         Command::Translate(arguments) => translate::run(&arguments),
+        Command::Mapping(arguments) => mapping::mapping(&arguments),
+        Command::Compare(arguments) => mapping::compare(&arguments),
         Command::Models(arguments) => models::run(&arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -1,7 +1,7 @@
 //! `fenceline models`.
 
 use anyhow::Context;
-use fenceline::cat::{self, BUNDLED};
+use fenceline::{cat, mapping};
 
 use super::{Status, print};
 
@@ -13,13 +13,17 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let Some(name) = &arguments.name else {
-        BUNDLED.iter().try_for_each(|model| print(&format!("{:<16} {}\n", model.name, model.title())))?;
+        let entry = |name: &str, title: &str| format!("  {name:<22} {title}\n");
+        let models: String = cat::BUNDLED.iter().map(|model| entry(model.name, model.title())).collect();
+        let tables: String = mapping::BUNDLED.iter().map(|it| entry(it.name, &it.table().title)).collect();
+        print(&format!("Models:\n{models}\nMapping tables:\n{tables}"))?;
         return Ok(Status::Clean);
     };
+    let text = cat::bundled(name).map(|model| model.text).or(mapping::bundled(name).map(|table| table.text));
     print(
-        cat::bundled(name)
-            .with_context(|| format!("nothing bundled is called `{name}`; `fenceline models` lists what is"))?
-            .text,
+        text.with_context(|| {
+            format!("nothing bundled is called `{name}`; `fenceline models` lists what is")
+        })?,
     )?;
     Ok(Status::Clean)
 }

@@ -12,6 +12,7 @@ mod schedule;
 mod search;
 mod shape;
 mod slots;
+mod survey;
 mod symbolic;
 mod syntax;
 mod table;
@@ -19,7 +20,8 @@ mod translate;
 
 pub use bundled::{BUNDLED, Bundled, bundled};
 pub use program::{Program, Step};
-pub use search::{Counterexample, Fault, Problem};
+pub use search::{Counterexample, Fault, PerShape, Problem};
 pub use shape::{BadShape, Letter, Shape};
+pub use survey::{Extent, Survey, operations_for, separations, unchanged};
 pub use table::{Action, Operation, Row, Table};
 pub use translate::{Untranslatable, translate};

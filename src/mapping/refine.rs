@@ -159,11 +159,6 @@ impl<'a> Refinement<'a> {
         }
         Ok(None)
     }
-
-    /// How many programs the litmus engine has refuted.
-    pub fn rounds(&self) -> usize {
-        self.refuted.len()
-    }
 }
 
 fn find_race(search: &mut Search) -> Result<Option<Execution>, Stop> {

@@ -128,11 +128,7 @@ impl Schedule {
         let mut sights = vec![Sight::default(); steps.len()];
         // Whether the thread goes on to a step, given that it has executed the one before.
         let reaches = |circuit: &mut Circuit, sights: &[Sight], step: usize| {
-            let Some(before) =
-                step.checked_sub(1).filter(|&before| steps[before].thread == steps[step].thread)
-            else {
-                return None;
-            };
+            let before = step.checked_sub(1).filter(|&before| steps[before].thread == steps[step].thread)?;
             let is_expected = match steps[before].is_guarded {
                 Lit::FALSE => Lit::TRUE,
                 _ => sights[before].agrees(&steps[before].sight, circuit),

@@ -18,13 +18,29 @@ use crate::sat::Circuit;
 use crate::verdict::{Property, Verdict};
 
 /// What the target must not have unless the source has it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Fault {
     /// An outcome: the values read, and the final memory.
     Outcome,
     /// A race.
     Race,
 }
+
+/// What is called for each shape, from any thread.
+pub type PerShape<'a, T> = Arc<dyn Fn(&Shape) -> T + Send + Sync + 'a>;
 
 /// The question whether some program has a fault only once it is lowered.
 #[derive(Clone)]
@@ -43,10 +59,10 @@ pub struct Problem<'a> {
     pub required_rows: Option<Vec<usize>>,
     /// When to give up.
     pub deadline: Deadline,
-    /// Makes each shape's formula, with its solver.
-    pub new_circuit: Arc<dyn Fn(&Shape) -> Option<Circuit> + Send + Sync + 'a>,
-    /// Is told of each shape that has no counterexample, and of the rounds of refinement that it took.
-    pub on_cleared: Arc<dyn Fn(&Shape, usize) + Send + Sync + 'a>,
+    /// Makes each shape's formula, with its solver, unless the usual one will do.
+    pub new_circuit: PerShape<'a, Option<Circuit>>,
+    /// Is told of each shape that has no counterexample.
+    pub on_cleared: PerShape<'a, ()>,
 }
 
 /// A program that has the fault only once it is lowered. The litmus engine has confirmed both tests.
@@ -85,7 +101,7 @@ impl<'a> Problem<'a> {
             required_rows: None,
             deadline: Deadline::default(),
             new_circuit: Arc::new(|_| None),
-            on_cleared: Arc::new(|_, _| ()),
+            on_cleared: Arc::new(|_| ()),
         }
     }
 
@@ -178,9 +194,7 @@ impl Prepared<'_> {
         let circuit = (problem.new_circuit)(shape).unwrap_or_else(|| Circuit::new(problem.deadline));
         let mut refinement = Refinement::new(self, shape, circuit)?;
         let Some(program) = refinement.solve()? else {
-            let rounds = refinement.rounds();
-            drop(refinement);
-            (problem.on_cleared)(shape, rounds);
+            (problem.on_cleared)(shape);
             return Ok(None);
         };
         let [source, target] = problem.tests(&program);

@@ -7,6 +7,7 @@ pub mod page;
 pub mod picture;
 pub mod sarif;
 pub mod story;
+pub mod survey;
 pub mod text;
 
 use itertools::Itertools;
