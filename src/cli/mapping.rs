@@ -34,6 +34,9 @@ pub struct MappingArguments {
     /// Search only the programs that use a row on one of these lines of the table
     #[arg(long = "row", value_name = "LINE", value_delimiter = ',')]
     lines: Vec<u32>,
+    /// Search only the programs whose seq_cst operations all have one scope
+    #[arg(long)]
+    one_sc_scope: bool,
     #[command(flatten)]
     search: SearchFlags,
 }
@@ -145,6 +148,10 @@ pub fn mapping(arguments: &MappingArguments) -> anyhow::Result<Status> {
             Some(table.rows.iter().positions(|row| arguments.lines.contains(&row.line)).collect());
         notes.push(format!("only programs that use line {} count", arguments.lines.iter().join(" or ")));
     }
+    if arguments.one_sc_scope {
+        problem.one_sc_scope = true;
+        notes.push("only programs whose seq_cst operations have one scope count".to_owned());
+    }
     let survey = flags.search(vec![problem])?;
     let subject = Subject::Mapping(&arguments.table, &table.rows);
     flags.conclude(&Surveyed { subject, models: [&source.name, &target.name], notes, survey: Some(&survey) })
@@ -214,10 +221,7 @@ impl SearchFlags {
             Some(Ok(Some(found))) => {
                 for (folder, test) in self.save.iter().cartesian_product([&found.source, &found.target]) {
                     std::fs::create_dir_all(folder)?;
-                    write_file(
-                        &folder.join(format!("{}.litmus", test.name)),
-                        &native::print(test),
-                    )?;
+                    write_file(&folder.join(format!("{}.litmus", test.name)), &native::print(test))?;
                 }
                 Status::Finding
             }

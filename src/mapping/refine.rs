@@ -41,6 +41,9 @@ impl<'a> Refinement<'a> {
             let picks = program.steps.iter().flat_map(|step| &step.rows);
             circuit.clause(picks.filter(|(row, _)| required.contains(row)).map(|&(_, lit)| lit));
         }
+        if problem.one_sc_scope {
+            program.unify_sc_scopes(&mut circuit, problem.rows);
+        }
         let source =
             OpenEvents::new(&mut circuit, &program, problem.rows, &prepared.source_slots, problem.source);
         let reads_from =

@@ -57,6 +57,8 @@ pub struct Problem<'a> {
     pub races_are_undefined: bool,
     /// If given, only programs that use one of these rows count.
     pub required_rows: Option<Vec<usize>>,
+    /// Whether only programs count whose sequentially consistent operations all have one scope.
+    pub one_sc_scope: bool,
     /// When to give up.
     pub deadline: Deadline,
     /// Makes each shape's formula, with its solver, unless the usual one will do.
@@ -99,6 +101,7 @@ impl<'a> Problem<'a> {
             fault: Fault::Outcome,
             races_are_undefined: true,
             required_rows: None,
+            one_sc_scope: false,
             deadline: Deadline::default(),
             new_circuit: Arc::new(|_| None),
             on_cleared: Arc::new(|_| ()),

@@ -5,7 +5,7 @@ use strum::{EnumCount, VariantArray};
 
 use super::program::{Program, Step};
 use super::{Letter, Row, Shape};
-use crate::isa::Scope;
+use crate::isa::{Order, Scope};
 use crate::sat::{Assignment, Circuit, Lit};
 
 /// A literal for each ordered pair.
@@ -157,6 +157,16 @@ impl OpenProgram {
         }
         for [a, b] in self.writers().array_combinations() {
             circuit.clause([!self.same_location[(a, b)], !self.steps[a].is_final, !self.steps[b].is_final]);
+        }
+    }
+
+    /// Requires the sequentially consistent steps to have one scope.
+    pub fn unify_sc_scopes(&self, circuit: &mut Circuit, rows: &[Row]) {
+        let scopes = circuit.one_of(Scope::COUNT);
+        for &(row, is_taken) in self.steps.iter().flat_map(|step| &step.rows) {
+            if rows[row].source.order == Order::SeqCst {
+                circuit.clause([!is_taken, scopes[rows[row].source.scope as usize]]);
+            }
         }
     }
 
