@@ -17,6 +17,7 @@ pub mod relation;
 pub mod replay;
 pub mod report;
 pub mod sat;
+pub mod serve;
 pub mod source;
 pub mod term;
 pub mod verdict;

@@ -8,6 +8,7 @@ mod herd;
 mod ledger;
 mod mapping;
 mod models;
+mod serve;
 mod translate;
 
 use std::io::{self, Write};
@@ -54,6 +55,8 @@ enum Command {
     Compare(mapping::CompareArguments),
     /// List the bundled models and mapping tables, or print one
     Models(models::Arguments),
+    /// Start the playground on localhost
+    Serve(serve::Arguments),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -101,6 +104,7 @@ fn run(command: Command) -> anyhow::Result<Status> {
         Command::Mapping(arguments) => mapping::mapping(&arguments),
         Command::Compare(arguments) => mapping::compare(&arguments),
         Command::Models(arguments) => models::run(&arguments),
+        Command::Serve(arguments) => serve::run(&arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "fenceline", &mut script);

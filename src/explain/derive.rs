@@ -16,6 +16,7 @@ use crate::replay::Execution;
 /// so that a shortest derivation never rests on itself.
 type Length = u32;
 const STEP: Length = 64;
+const DETOUR: Length = 16 * STEP;
 const ENDLESS: Length = Length::MAX;
 /// The most nodes that one derivation may visit. Past it, links are left folded.
 const MAX_VISITS: usize = 20_000;
@@ -28,13 +29,15 @@ pub struct Deriver<'a> {
     recursive: FxHashMap<(RelId, usize, usize), Length>,
     graphs: FxHashMap<RelId, Rc<DiGraph<(), Length>>>,
     visits: usize,
+    /// Pairs of primitives and choices to go round, if there is a way.
+    avoided: &'a [Fact],
 }
 
 impl<'a> Deriver<'a> {
     /// Settles the lengths of recursive definitions, by iterating to their least solution.
-    pub fn new(shapes: &'a Shapes<'a>, execution: &'a Execution) -> Self {
+    pub fn new(shapes: &'a Shapes<'a>, execution: &'a Execution, avoided: &'a [Fact]) -> Self {
         let (lengths, recursive, graphs) = Default::default();
-        let mut this = Self { shapes, execution, lengths, recursive, graphs, visits: 0 };
+        let mut this = Self { shapes, execution, lengths, recursive, graphs, visits: 0, avoided };
         let mut is_settled = shapes.model.recursions.is_empty();
         while !is_settled {
             is_settled = true;
@@ -117,6 +120,7 @@ impl<'a> Deriver<'a> {
             Node::Inverse(x) => self.length(x, b, a),
             Node::Sequence([x, y]) => self.middle(x, y, a, b).0,
             Node::Closure(step) => self.path(step, a, b).map_or(ENDLESS, |(length, _)| length),
+            _ if self.avoided.iter().any(|fact| (fact.relation, fact.ends) == (node, (a, b))) => DETOUR,
             _ => STEP,
         };
         self.lengths.insert((node, a, b), length);

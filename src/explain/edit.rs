@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use crate::isa::{Order, Scope};
-use crate::litmus::{Attributes, Barrier, Instruction, Op, Rmw, Test, ThreadId};
+use crate::isa::{Order, Proxy, Scope};
+use crate::litmus::{Attributes, Barrier, Instruction, Op, Queue, Rmw, Test, ThreadId};
 
 /// What an [`Edit`] does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,7 +13,9 @@ pub enum Change {
     /// Puts a fence before it.
     Fence(Order, Scope),
     /// Puts a two-way fence of this proxy before it.
-    ProxyFence(crate::isa::Proxy),
+    ProxyFence(Proxy),
+    /// Puts before it a wait for all that the thread has issued to a queue.
+    Wait(Queue),
 }
 
 /// A change at one instruction.
@@ -62,6 +64,7 @@ pub fn apply(test: &Test, edits: &[Edit]) -> Test {
                 continue;
             }
             Change::Fence(order, scope) => Op::Fence(Attributes::new(order, scope)),
+            Change::Wait(queue) => Op::Wait { queue, below: (i64::MAX as u64).into(), reads_only: false },
             Change::ProxyFence(proxy) => {
                 Op::ProxyFence(Attributes { proxy, ..Attributes::new(Order::Relaxed, Scope::System) })
             }

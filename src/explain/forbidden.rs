@@ -11,12 +11,12 @@ use super::shape::Shapes;
 use super::trail::{Fact, Trail};
 use crate::cat::{Model, Node, Test};
 use crate::decide::{Goal, Options, Query, Search};
-use crate::encode::Side;
+use crate::encode::{Encoding, Side};
 use crate::events::Layout;
 use crate::limits::Stop;
 use crate::litmus::Expr;
 use crate::replay::{Execution, replay_candidate};
-use crate::sat::Lit;
+use crate::sat::{Assignment, Lit};
 use crate::term::BinaryOp;
 
 /// Candidates that break one axiom in one way.
@@ -121,51 +121,79 @@ fn closest_model(
 fn collect_cases(
     layout: &Layout,
     shapes: &Shapes,
-    query: Query,
+    mut query: Query,
     limit: usize,
     refutation: &mut Refutation,
 ) -> Result<(), Stop> {
-    let model = shapes.model;
     let is_new = query.encoding.circuit.fresh();
-    let with = |query: &Query, lit: Lit| query.assumptions.iter().copied().chain([lit]).collect_vec();
-    while let Some(assignment) = query.encoding.solve(&with(&query, is_new), None)? {
+    while let Some(assignment) = solve(&mut query, is_new)? {
         if refutation.cases.len() >= limit {
             refutation.has_more = true;
             break;
         }
         let witness = query.encoding.witness(layout.test, query.graph, &assignment);
-        let candidate =
-            replay_candidate(layout, model, witness).map_err(|why| Stop::BadWitness(why.to_string()))?;
-        let mut case = shortest_offence(shapes, candidate)?;
+        let candidate = replay_candidate(layout, shapes.model, witness)
+            .map_err(|why| Stop::BadWitness(why.to_string()))?;
         let executed =
             query.encoding.relations.executes.iter().positions(|&lit| assignment.holds(lit)).collect_vec();
-        let mut escapes = vec![!is_new];
-        for premise in case.trail.premises() {
-            let encoding = &mut *query.encoding;
-            let (a, b) = (executed[premise.ends.0], executed[premise.ends.1]);
-            let side = if premise.holds { Side::Over } else { Side::Under };
-            let pair = encoding.relations.pair(&mut encoding.circuit, premise.relation, a, b, side);
-            let fails = if premise.holds { !pair } else { pair };
-            let ways = [fails, !encoding.relations.executes[a], !encoding.relations.executes[b]];
-            escapes.extend(ways);
-            let is_choice = matches!(model.node(premise.relation), Node::Chosen(_) | Node::Base(_))
-                && shapes.varies(premise.relation);
-            if is_choice && !case.supposed.contains(&premise) {
-                let otherwise = encoding.circuit.or(ways);
-                if otherwise != Lit::FALSE && query.encoding.solve(&with(&query, otherwise), None)?.is_some()
-                {
-                    case.supposed.push(premise);
-                }
-            }
-        }
-        query.encoding.circuit.clause(escapes);
+        let case = widest_case(shapes, &candidate, |premise| {
+            let otherwise = denial(&mut query, &executed, premise);
+            Ok(otherwise != Lit::FALSE && solve(&mut query, otherwise)?.is_some())
+        })?;
+        let escapes =
+            case.trail.premises().iter().map(|premise| denial(&mut query, &executed, premise)).collect_vec();
+        query.encoding.circuit.clause(escapes.into_iter().chain([!is_new]));
         refutation.cases.push(case);
     }
     Ok(())
 }
 
-fn shortest_offence(shapes: &Shapes, candidate: Execution) -> Result<Case, Stop> {
-    let mut deriver = Deriver::new(shapes, &candidate);
+fn solve(query: &mut Query, assumption: Lit) -> Result<Option<Assignment>, Stop> {
+    query.encoding.solve(&[&query.assumptions[..], &[assumption]].concat(), None)
+}
+
+/// A literal under which a premise is false. `executed` leads from a candidate's events to the formula's.
+fn denial(query: &mut Query, executed: &[usize], premise: &Fact) -> Lit {
+    let Encoding { relations, circuit, .. } = &mut *query.encoding;
+    let (a, b) = (executed[premise.ends.0], executed[premise.ends.1]);
+    let fails = match premise.holds {
+        true => !relations.pair(circuit, premise.relation, a, b, Side::Over),
+        false => relations.pair(circuit, premise.relation, a, b, Side::Under),
+    };
+    circuit.or([fails, !relations.executes[a], !relations.executes[b]])
+}
+
+/// Of a candidate's short offences, the one that supposes least, since it stands for most candidates.
+fn widest_case(
+    shapes: &Shapes,
+    candidate: &Execution,
+    mut can_fail: impl FnMut(&Fact) -> Result<bool, Stop>,
+) -> Result<Case, Stop> {
+    const ATTEMPTS: usize = 4;
+    let (mut cases, mut open, mut forced) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..ATTEMPTS {
+        let (mut case, known) = (shortest_offence(shapes, candidate, &open)?, open.len());
+        for premise in case.trail.premises() {
+            let is_choice = shapes.varies(premise.relation)
+                && matches!(shapes.model.node(premise.relation), Node::Chosen(_) | Node::Base(_));
+            if is_choice && !open.contains(&premise) && !forced.contains(&premise) {
+                if can_fail(&premise)? { &mut open } else { &mut forced }.push(premise.clone());
+            }
+            if open.contains(&premise) && !case.supposed.contains(&premise) {
+                case.supposed.push(premise);
+            }
+        }
+        let is_final = case.supposed.is_empty() || open.len() == known;
+        cases.push(case);
+        if is_final {
+            break;
+        }
+    }
+    Ok(cases.into_iter().min_by_key(|case| case.supposed.len()).expect("there was an attempt"))
+}
+
+fn shortest_offence(shapes: &Shapes, candidate: &Execution, avoided: &[Fact]) -> Result<Case, Stop> {
+    let mut deriver = Deriver::new(shapes, candidate, avoided);
     let offences = shapes
         .model
         .axioms
@@ -176,7 +204,7 @@ fn shortest_offence(shapes: &Shapes, candidate: Execution) -> Result<Case, Stop>
     let Some((axiom, (_, ends, trail))) = offences.next() else {
         return Err(Stop::BadWitness("a candidate for a forbidden outcome breaks no axiom".to_owned()));
     };
-    super::confirm(&trail, &candidate, ends)?;
+    super::confirm(&trail, candidate, ends)?;
     let also_breaks = offences.map(|(index, _)| index).sorted().collect();
-    Ok(Case { candidate, axiom, ends, trail, supposed: Vec::new(), also_breaks })
+    Ok(Case { candidate: candidate.clone(), axiom, ends, trail, supposed: Vec::new(), also_breaks })
 }

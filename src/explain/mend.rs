@@ -15,7 +15,7 @@ pub const MAX_INSTRUCTIONS: usize = 48;
 pub enum NearMiss {
     /// These edits rule it out.
     Edits(Vec<Edit>),
-    /// It survives the strongest orders, the widest scopes and a fence at every place.
+    /// It survives the strongest orders, the widest scopes and a fence and a wait at every place.
     Unavoidable,
     /// The test is too large, or the search was not decided.
     NotSought,
@@ -91,10 +91,17 @@ fn strongest(test: &Test) -> Vec<Edit> {
     let fences = proxies.iter().copied().chain(middle).chain(proxies.iter().copied()).collect_vec();
 
     let (mut edits, mut changes) = (Vec::new(), Vec::new());
-    let mut previous = None;
+    let (mut previous, mut waits) = (None, Vec::new());
     for (thread, at, instruction) in places(test) {
-        if previous.replace(thread) == Some(thread) && !instruction.joined {
-            edits.extend(fences.iter().map(|&change| Edit { thread, at, change }));
+        if previous.replace(thread) != Some(thread) {
+            waits.clear();
+        } else if !instruction.joined {
+            edits.extend(waits.iter().chain(&fences).map(|&change| Edit { thread, at, change }));
+        }
+        if let Op::Fork { queue, .. } = instruction.op
+            && !waits.contains(&Change::Wait(queue))
+        {
+            waits.push(Change::Wait(queue));
         }
         let Some(own) = attributes(&instruction.op).filter(|own| own.proxy == Proxy::Generic) else {
             continue;

@@ -79,7 +79,7 @@ pub fn explain_race(
     options: &Options,
     (execution, flag, ends): Raised,
 ) -> Result<Race, Stop> {
-    let mut trail = Deriver::new(shapes, &execution).derive(shapes.model.flags[flag].relation, ends);
+    let mut trail = Deriver::new(shapes, &execution, &[]).derive(shapes.model.flags[flag].relation, ends);
     super::confirm(&trail, &execution, ends)?;
     if matches!(&trail.links[..], [only] if only.inner.links.is_empty()) {
         trail.facts.splice(0..0, trail.links.remove(0).inner.facts);
@@ -142,7 +142,7 @@ pub fn orderings(
 }
 
 fn excuse(shapes: &Shapes, execution: Execution, mut ends: (usize, usize)) -> Result<Meeting, Stop> {
-    let mut deriver = Deriver::new(shapes, &execution);
+    let mut deriver = Deriver::new(shapes, &execution, &[]);
     let mut flags = shapes.model.flags.iter().filter(|flag| flag.is_race);
     let mut trail = flags.find_map(|flag| deriver.excuse(flag.relation, ends)).unwrap_or_default();
     if !trail.links.is_empty() && trail.links.iter().all(|link| link.is_backward) {

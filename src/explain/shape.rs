@@ -119,7 +119,8 @@ impl<'m> Shapes<'m> {
 
     /// A formula, and how tightly its outermost operator binds.
     fn expansion(&self, node: RelId, depth: usize) -> (String, u8) {
-        const POSTFIX: u8 = 6;
+        const PREFIX: u8 = 3;
+        const POSTFIX: u8 = 4;
         let is_id = |id| self.model.node(id) == Node::Base(Base::Id);
         let is_relation = self.of(node) != Shape::Set;
         let infix = |[a, b]: [RelId; 2], operator: &str, binding: u8| {
@@ -128,7 +129,14 @@ impl<'m> Shapes<'m> {
                     true => format!("[{}]", self.operand(id, 0, depth)),
                     false => self.operand(id, least, depth),
                 };
-            (format!("{} {operator} {}", side(a, binding), side(b, binding + 1)), binding)
+            // Few readers know how `;`, `\` and `&` rank, so only a union's operands go without parentheses.
+            let is_same =
+                std::mem::discriminant(&self.model.node(a)) == std::mem::discriminant(&self.model.node(node));
+            let least = if operator == "|" { binding + 1 } else { PREFIX };
+            (
+                format!("{} {operator} {}", side(a, if is_same { binding } else { least }), side(b, least)),
+                binding,
+            )
         };
         let postfix = |a, operator| (format!("{}{operator}", self.operand(a, POSTFIX, depth)), POSTFIX);
         match self.model.node(node) {
@@ -141,13 +149,13 @@ impl<'m> Shapes<'m> {
                 _ => postfix(a, "?"),
             },
             Node::Difference([id, set]) if is_id(id) => {
-                (format!("~{}", self.operand(set, POSTFIX, depth)), 5)
+                (format!("~{}", self.operand(set, POSTFIX, depth)), PREFIX)
             }
             Node::Union(both) => infix(both, "|", 1),
             Node::Sequence(both) => infix(both, ";", 2),
-            Node::Difference(both) => infix(both, "\\", 3),
-            Node::Intersection(both) => infix(both, "&", 4),
-            Node::Product(both) => (infix(both, "*", 5).0, 3),
+            Node::Difference(both) => infix(both, "\\", 2),
+            Node::Intersection(both) => infix(both, "&", 2),
+            Node::Product(both) => infix(both, "*", 2),
             Node::Inverse(a) => postfix(a, "^-1"),
             Node::Closure(a) => postfix(a, "+"),
             Node::Domain(a) => (format!("domain({})", self.operand(a, 0, depth)), POSTFIX),

@@ -3,13 +3,18 @@
 //! Elements that speak of one thing share a `data-line`, `data-event` or `data-relation`, by which the
 //! page's script lights them up together.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::picture::svg::{self, Setting};
 use super::picture::{Graph, Role};
 use super::story::{Block, Rule, Step, Story};
-use crate::source::Source;
+use crate::decide::State;
+use crate::limits::Stop;
+use crate::litmus::{Quantifier, Test};
+use crate::source::{InputError, Source};
 
 /// The style sheet of pages, beside that of pictures.
 pub const STYLE: &str = include_str!("../../web/page.css");
@@ -18,6 +23,7 @@ pub const SCRIPT: &str = include_str!("../../web/page.js");
 
 /// Of a longer input, only the lines around those that the story cites are listed.
 const MAX_LISTED: usize = 200;
+const MAX_STATES: usize = 64;
 const CONTEXT: u32 = 2;
 const MAX_LINE_CHARS: usize = 400;
 
@@ -99,7 +105,7 @@ fn rule(rule: &Rule) -> Markup {
 /// One story, with `extra` after its verdicts.
 pub fn story(story: &Story, extra: Markup) -> Markup {
     html! {
-        article {
+        article data-model=(story.model) {
             h1 { (story.test.as_ref().unwrap_or(&story.file)) " " small { "under " (story.model) } }
             p.verdicts {
                 @for answer in &story.verdicts {
@@ -113,6 +119,44 @@ pub fn story(story: &Story, extra: Markup) -> Markup {
                     @for block in &section.blocks { (self::block(block)) }
                 }
             }
+        }
+    }
+}
+
+/// Parts that belong one above the other.
+pub fn column(parts: impl Iterator<Item = Markup>) -> Markup {
+    html! { div { @for part in parts { (part) } } }
+}
+
+/// A test's final states. Those that its first condition asks about stand out.
+pub fn states(test: &Test, states: &Result<BTreeSet<State>, Stop>) -> Markup {
+    let is_asked = |state: &State| {
+        test.conditions.first().is_some_and(|first| {
+            (first.formula.evaluate(state) != 0) != (first.quantifier == Quantifier::Forall)
+        })
+    };
+    match states {
+        Err(stop) => html! { p.faint { "The final states are unknown: " (stop) } },
+        Ok(states) => html! {
+            details open[states.len() <= 8] {
+                summary { "Final states: " (states.len()) }
+                ul.states {
+                    @for state in states.iter().take(MAX_STATES) { li.asked[is_asked(state)] { (super::state(test, state)) } }
+                    @if states.len() > MAX_STATES { li { "..." } }
+                }
+            }
+        },
+    }
+}
+
+/// Why the "test" or the "model" cannot be read.
+pub fn error(what: &str, error: &InputError) -> Markup {
+    let place = error.place.as_deref();
+    html! {
+        div.error data-line=[place.filter(|_| what == "test").map(|place| place.line)] {
+            h2 { "The " (what) " cannot be read" }
+            p { @if let Some(place) = place { "Line " (place.line) ", column " (place.column) ": " } (error.message) }
+            @if let Some(place) = place { pre { (place.text.chars().take(MAX_LINE_CHARS).collect::<String>()) } }
         }
     }
 }

@@ -185,12 +185,16 @@ impl Teller<'_> {
             let supposed =
                 list(&case.supposed.iter().map(|fact| narrator.claim(fact)).unique().collect_vec());
             blocks.push(Block::Text(match (cases.len() > 1 || *has_more, supposed.is_empty()) {
-                (false, _) => format!("This is the execution that it would take {aim}:"),
+                (false, _) => format!("The threads would have to do this {aim}:"),
                 (true, true) => format!("Case {}:", index + 1),
                 (true, false) => format!("Case {}: suppose that {supposed}.", index + 1),
             }));
             blocks.extend((!is_repeated).then_some(Block::Events(rows)));
-            blocks.extend(self.case(&cast, case));
+            blocks.extend(self.case(
+                &cast,
+                case,
+                cases[..index].iter().any(|earlier| earlier.axiom == case.axiom),
+            ));
         }
         blocks.extend(
             has_more.then(|| Block::Text("More cases are left out; `--all` shows up to 64.".to_owned())),
@@ -198,20 +202,25 @@ impl Teller<'_> {
         blocks
     }
 
-    fn case(&self, cast: &Cast, case: &Case) -> Vec<Block> {
+    fn case(&self, cast: &Cast, case: &Case, is_known: bool) -> Vec<Block> {
         let axioms = &self.shapes.model.axioms;
         let (axiom, [a, b]) = (&axioms[case.axiom], [case.ends.0, case.ends.1].map(|event| cast.name(event)));
-        let offence = match axiom.test {
-            cat::Test::Empty => format!("No pair may be related in that way, but {a} and {b} are:"),
-            _ => format!("No event may lead back to itself in that way, but {a} does:"),
+        let offence = match (axiom.test, is_known) {
+            (cat::Test::Empty, false) => format!("No pair may be related in that way, but {a} and {b} are:"),
+            (cat::Test::Empty, true) => format!("Then {a} and {b} break {}:", axiom.name),
+            (_, false) => format!("No event may lead back to itself in that way, but {a} does:"),
+            (_, true) => format!("Then {a} leads back to itself, which again breaks {}:", axiom.name),
         };
-        let mut blocks = vec![
-            Block::Text(format!("It breaks the axiom {}:", axiom.name)),
+        let statement = [
+            Block::Text(format!("That breaks the axiom {}:", axiom.name)),
             Block::Rule(axiom_rule(self.shapes, axiom)),
+        ];
+        let mut blocks = Vec::from_iter(statement.into_iter().filter(|_| !is_known));
+        blocks.extend([
             Block::Text(offence),
             Block::Steps(Narrator::new(cast, self.shapes).steps(&case.trail)),
             Block::Graph(Graph::new(cast, self.shapes, &case.trail, None)),
-        ];
+        ]);
         let others = case.also_breaks.iter().map(|&other| axioms[other].name.clone());
         let others = others.filter(|name| *name != axiom.name).unique().collect_vec();
         blocks
@@ -278,7 +287,7 @@ impl Teller<'_> {
         match near_miss {
             NearMiss::NotSought => Vec::new(),
             NearMiss::Unavoidable => {
-                vec![Block::Text(format!("No wider scope, stronger order or added fence would {aim}."))]
+                vec![Block::Text(format!("No wider scope, stronger order, added fence or wait would {aim}."))]
             }
             NearMiss::Edits(edits) => {
                 let changes =
@@ -311,6 +320,9 @@ impl Teller<'_> {
                     "{name} needs an {} fence at {scope} scope before its {noun}",
                     order_word(order)
                 );
+            }
+            (Change::Wait(_), _) => {
+                return format!("{name} needs to wait for its asynchronous operations before its {noun}");
             }
             (Change::ProxyFence(Proxy::Generic), _) => {
                 return format!("{name} needs an alias proxy fence before its {noun}");

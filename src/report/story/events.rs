@@ -21,6 +21,8 @@ pub struct Cast<'a> {
     pub execution: &'a Execution,
     /// The events that are shown, in order. Initial writes are not among them.
     pub shown: Vec<usize>,
+    /// The letters that name no thread or variable.
+    letters: Vec<char>,
 }
 
 /// An order as an adjective.
@@ -47,7 +49,16 @@ impl<'a> Cast<'a> {
             shown.retain(|event| mentioned.contains(event));
         }
         shown.truncate(mentioned.len().max(4 * MAX_SHOWN));
-        Self { test, execution, shown }
+        let names = test
+            .threads
+            .iter()
+            .map(|thread| &thread.name)
+            .chain(test.variables.iter().map(|variable| &variable.name));
+        let is_free = |letter: &char| !names.clone().any(|name| name.chars().eq([*letter]));
+        let letters = Some(('a'..='z').filter(is_free).collect_vec())
+            .filter(|free| !free.is_empty())
+            .unwrap_or(vec!['E']);
+        Self { test, execution, shown, letters }
     }
 
     /// One of the execution's events.
@@ -68,8 +79,10 @@ impl<'a> Cast<'a> {
     /// The letter of an event.
     pub fn name(&self, event: usize) -> String {
         match self.shown.binary_search(&event) {
-            Ok(index @ 0..26) => char::from(b'a' + index as u8).to_string(),
-            Ok(index) => format!("{}{}", char::from(b'a' + (index % 26) as u8), index / 26),
+            Ok(index) if index < self.letters.len() => self.letters[index].to_string(),
+            Ok(index) => {
+                format!("{}{}", self.letters[index % self.letters.len()], index / self.letters.len())
+            }
             Err(_) if self.is_initial(event) => format!("init({})", self.location(event)),
             Err(_) => format!("{}'s line {}", self.thread(event), self.event(event).line),
         }

@@ -1,5 +1,6 @@
 //! Sentences for links and facts. Only the primitives have words of their own; the rest go by the model's names.
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{Arrow, Cast, Step};
@@ -104,6 +105,9 @@ impl<'a> Narrator<'a> {
             (Some(source), _) if is_overwrite(source) && order.contains(source, to) => {
                 self.stale_read(from, source, to)
             }
+            (Some(older), Some(newer)) if order.contains(older, newer) => {
+                format!("{a} reads an older value of {} than {b} does", cast.location(from))
+            }
             (_, Some(source)) if source == from => format!("{b} reads {}", self.value_of(from)),
             _ if cast.event(from).kind == Kind::Write && is_overwrite(from) => {
                 format!("{b} overwrites {}", self.value_of(from))
@@ -145,7 +149,7 @@ impl<'a> Narrator<'a> {
                 }
             }
         }
-        sentences.splice(0..0, (!loose.is_empty()).then(|| list(&loose)));
+        sentences.splice(0..0, (!loose.is_empty()).then(|| list(&merged(loose))));
         sentences
     }
 
@@ -190,6 +194,10 @@ impl<'a> Narrator<'a> {
                 format!("{a} uses the {} proxy but {b} the {} proxy", first.proxy, second.proxy)
             }
             _ if is_one_thread || cast.is_initial(from) || cast.is_initial(to) => return None,
+            (Base::Covers, true) if first.scope == second.scope => {
+                let [early, late] = [from.min(to), from.max(to)].map(|event| cast.name(event));
+                format!("{early} and {late} have {} scope, which holds both threads", first.scope)
+            }
             (Base::Covers, true) => format!("the {} scope of {a} includes {there}", first.scope),
             (Base::Covers, false) => format!("the {} scope of {a} does not include {there}", first.scope),
             (Base::SameWarp, _) => together("warp"),
@@ -199,6 +207,21 @@ impl<'a> Narrator<'a> {
             _ => return None,
         })
     }
+}
+
+/// Joins the sentences that say the same of different events.
+fn merged(sentences: Vec<String>) -> Vec<String> {
+    let mut groups = IndexMap::<&str, Vec<String>>::new();
+    for sentence in &sentences {
+        let (subject, predicate) = sentence.split_once(" is ").unwrap_or(("", sentence));
+        groups.entry(predicate).or_default().push(subject.to_owned());
+    }
+    let join = |(predicate, subjects): (&str, Vec<String>)| match &subjects[..] {
+        [none] if none.is_empty() => predicate.to_owned(),
+        [only] => format!("{only} is {predicate}"),
+        _ => format!("each of {} is {predicate}", list(&subjects)),
+    };
+    groups.into_iter().map(join).collect()
 }
 
 /// "a", "a and b", "a, b and c".
