@@ -4,6 +4,7 @@ mod bundled;
 mod elaborate;
 mod equal;
 mod expressions;
+mod extract;
 mod facts;
 mod model;
 mod orders;

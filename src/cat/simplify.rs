@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use egg::{
-    Analysis, CostFunction, DidMerge, EGraph, Extractor, FromOp, FromOpError, Language, Pattern, Rewrite,
-    Runner,
-};
+use egg::{Analysis, DidMerge, EGraph, FromOp, FromOpError, Language, Pattern, Rewrite, Runner};
 
+use super::extract::Extraction;
 use super::{Base, Model, Node, RelId, Test};
 
 /// An equation between relations, applied from left to right. `?S` and `?T` match sets only.
@@ -102,16 +100,16 @@ impl Traits {
 }
 
 /// A rough count of the clauses that one operator takes.
-fn weight(node: &Node, child: impl Fn(RelId) -> Traits) -> f64 {
+fn weight(node: &Node, child: impl Fn(RelId) -> Traits) -> u32 {
     match node {
-        _ if node.is_leaf() => 0.0,
-        _ if node.all(|id| child(id).is_static) => 0.1,
-        Node::Closure(_) => 100.0,
-        Node::Sequence(_) if node.any(|id| child(id).is_set) => 0.5,
-        Node::Sequence(_) if node.any(|id| child(id).is_static) => 10.0,
-        Node::Sequence(_) => 30.0,
-        _ if node.len() == 1 || node.any(|id| child(id).is_static) => 0.5,
-        _ => 2.0,
+        _ if node.is_leaf() => 0,
+        _ if node.all(|id| child(id).is_static) => 1,
+        Node::Closure(_) => 1000,
+        Node::Sequence(_) if node.any(|id| child(id).is_set) => 5,
+        Node::Sequence(_) if node.any(|id| child(id).is_static) => 100,
+        Node::Sequence(_) => 300,
+        _ if node.len() == 1 || node.any(|id| child(id).is_static) => 5,
+        _ => 20,
     }
 }
 
@@ -133,16 +131,6 @@ impl Analysis<Node> for TraitAnalysis {
     }
 }
 
-struct Clauses<'a>(&'a Graph);
-
-impl CostFunction<Node> for Clauses<'_> {
-    type Cost = f64;
-
-    fn cost<C: FnMut(RelId) -> f64>(&mut self, node: &Node, mut cost: C) -> f64 {
-        node.fold(weight(node, |id| self.0[id].data), |sum, child| sum + cost(child))
-    }
-}
-
 pub(super) fn rewrites() -> Vec<Rewrite<Node, TraitAnalysis>> {
     let rewrite = |rule: &Rule| {
         let [left, right]: [Pattern<Node>; 2] =
@@ -161,16 +149,11 @@ pub(super) fn rewrites() -> Vec<Rewrite<Node, TraitAnalysis>> {
 impl Model {
     /// An equal model that is no dearer to encode. It is computed once, on first use.
     pub fn simplified(&self) -> &Self {
-        self.simplified.get_or_init(|| {
-            // Extraction prices trees, and so can lose sharing: keep its result only if the graph gains.
-            let rewritten = self.rewritten().without_outer_closures();
-            let plain = self.without_outer_closures();
-            Box::new(if rewritten.cost() < plain.cost() { rewritten } else { plain })
-        })
+        self.simplified.get_or_init(|| Box::new(self.without_outer_closures().rewritten().without_outer_closures()))
     }
 
     /// A rough count of the clauses that the model takes, shared nodes counted once.
-    pub fn cost(&self) -> f64 {
+    pub fn cost(&self) -> u32 {
         let mut traits: Vec<Traits> = Vec::new();
         self.nodes.iter().for_each(|node| traits.push(Traits::of(node, |id| traits[usize::from(id)])));
         self.nodes.iter().map(|node| weight(node, |id| traits[usize::from(id)])).sum()
@@ -186,8 +169,23 @@ impl Model {
         let runner =
             Runner::default().with_iter_limit(4).with_node_limit(3_000).with_time_limit(Duration::MAX);
         let graph = runner.with_egraph(graph).run(&rewrites()).egraph;
-        let cheapest = Extractor::new(&graph, Clauses(&graph));
-        self.rebuilt(&|id| graph.find(classes[usize::from(id)]), &|class| *cheapest.find_best_node(class))
+        let class_of = |id: RelId| graph.find(classes[usize::from(id)]);
+        let written = self.nodes.iter().enumerate().map(|(id, node)| (class_of(id.into()), node.map_children(class_of)));
+        let roots: Vec<RelId> = self.roots().map(class_of).collect();
+        let cheapest = Extraction::improve(&graph, |node| weight(node, |id| graph[id].data), written, &roots);
+        self.rebuilt(&class_of, &|class| cheapest.pick(class))
+    }
+
+    /// The nodes that something other than a node refers to.
+    fn roots(&self) -> impl Iterator<Item = RelId> {
+        let equations = self.recursions.iter().flat_map(|recursion| &recursion.equations);
+        itertools::chain![
+            self.axioms.iter().map(|axiom| axiom.relation),
+            self.flags.iter().map(|flag| flag.relation),
+            self.choices.iter().map(|choice| choice.over),
+            equations.flat_map(|&(variable, body)| [variable, body]),
+            [self.coherence],
+        ]
     }
 
     /// `acyclic r+` and `irreflexive r+` both say `acyclic r`.
