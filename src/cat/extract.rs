@@ -73,7 +73,8 @@ impl<'a> Extraction<'a> {
 
     /// Gives each class that is not in use the operator that would add least to those that are.
     fn complete(&mut self, used: &[Mark]) {
-        let mut added: Vec<u32> = used.iter().map(|&mark| if mark == Mark::Used { 0 } else { u32::MAX }).collect();
+        let mut added: Vec<u32> =
+            used.iter().map(|&mark| if mark == Mark::Used { 0 } else { u32::MAX }).collect();
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for (class, options) in self.options.iter().enumerate() {

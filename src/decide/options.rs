@@ -61,10 +61,9 @@ impl Options {
     /// The techniques that pay at a number of events.
     pub(super) fn shortcuts_at(&self, events: usize) -> EnumSet<Shortcut> {
         let pays_from = |shortcut| match shortcut {
-            Shortcut::Domains | Shortcut::Interleaving => 0,
-            Shortcut::Focus | Shortcut::Pruning | Shortcut::Symmetry => 24,
+            Shortcut::Domains => 0,
+            Shortcut::Focus | Shortcut::Pruning | Shortcut::Symmetry | Shortcut::Rewriting => 24,
             Shortcut::Laziness => 48,
-            Shortcut::Rewriting => 128,
         };
         self.shortcuts
             .iter()

@@ -2,6 +2,8 @@
 
 mod baseline;
 mod brute_force;
+mod cat;
+mod dialects;
 mod engine;
 mod language;
 mod random;

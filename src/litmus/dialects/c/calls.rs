@@ -142,7 +142,7 @@ impl<'a> Function<'_, 'a> {
     }
 
     fn order(&self, argument: Pair) -> Read<Order> {
-        match constant(&argument).and_then(|name| name.strip_prefix("memory_order_")) {
+        match argument.as_str().strip_prefix("memory_order_") {
             Some("consume") => Err(self.builder.error(&argument, "`memory_order_consume` is not supported")),
             name => name.and_then(|name| name.parse().ok()).filter(|&order| order != Order::Weak).ok_or_else(
                 || self.builder.error(&argument, "expected an order such as `memory_order_relaxed`"),
@@ -151,15 +151,15 @@ impl<'a> Function<'_, 'a> {
     }
 
     fn scope(&self, argument: Pair) -> Read<Scope> {
-        let scope = constant(&argument).and_then(|name| scope_named(name.strip_prefix("memory_scope_")?));
+        let scope = argument.as_str().strip_prefix("memory_scope_").and_then(scope_named);
         scope.ok_or_else(|| self.builder.error(&argument, "expected a scope such as `memory_scope_device`"))
     }
 
     /// The address spaces that a fence or barrier names.
     fn spaces(&self, argument: Pair) -> Read<EnumSet<EventSet>> {
-        let parts = argument.into_inner().flatten();
+        let parts = pest::iterators::Pairs::single(argument).flatten();
         let leaves =
-            parts.filter(|part| matches!(part.as_rule(), Rule::identifier | Rule::number | Rule::infix));
+            parts.filter(|part| matches!(part.as_rule(), Rule::constant | Rule::identifier | Rule::number | Rule::infix));
         let sets = leaves.map(|flag| match flag.as_str() {
             "CLK_GLOBAL_MEM_FENCE" => Ok(Some(EventSet::Global)),
             "CLK_LOCAL_MEM_FENCE" => Ok(Some(EventSet::Shared)),
@@ -168,10 +168,4 @@ impl<'a> Function<'_, 'a> {
         });
         sets.flatten_ok().collect()
     }
-}
-
-/// The name that an argument consists of.
-fn constant<'a>(argument: &Pair<'a>) -> Option<&'a str> {
-    let unary = argument.clone().into_inner().exactly_one().ok()?;
-    Some(unary.into_inner().exactly_one().ok()?.as_str())
 }
