@@ -191,10 +191,8 @@ impl Model {
             classes.push(graph.add(node.map_children(|child| classes[usize::from(child)])));
         }
         // Only counted limits end the run, so that the result does not depend on the machine.
-        let runner: Runner<_, _> = Runner::default()
-            .with_iter_limit(4)
-            .with_node_limit(3_000)
-            .with_time_limit(Duration::MAX);
+        let runner: Runner<_, _> =
+            Runner::default().with_iter_limit(4).with_node_limit(3_000).with_time_limit(Duration::MAX);
         let graph = runner.with_egraph(graph).run(&rewrites()).egraph;
         let class_of = |id: RelId| graph.find(classes[usize::from(id)]);
         let written = self

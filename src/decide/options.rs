@@ -61,7 +61,7 @@ impl Options {
     /// The techniques that pay at a number of events.
     pub(super) fn shortcuts_at(&self, events: usize) -> EnumSet<Shortcut> {
         let pays_from = |shortcut| match shortcut {
-            Shortcut::Domains => 0,
+            Shortcut::Domains | Shortcut::Interleaving => 0,
             Shortcut::Focus | Shortcut::Pruning | Shortcut::Symmetry | Shortcut::Rewriting => 24,
             Shortcut::Laziness => 48,
         };

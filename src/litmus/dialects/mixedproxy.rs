@@ -19,7 +19,10 @@ const MAX_EXPANDED_BYTES: usize = 16 << 20;
 pub fn read_all(source: &Source, body: usize) -> Read<Vec<Test>> {
     let name = Path::new(source.name()).file_stem().unwrap_or_default().to_string_lossy();
     let outer = Builder::new(source, body, Dialect::MixedProxy);
-    let parts = outer.parse(Rule::template)?.flat_map(Pair::into_inner).filter(|part| part.as_rule() != Rule::row_comment);
+    let parts = outer
+        .parse(Rule::template)?
+        .flat_map(Pair::into_inner)
+        .filter(|part| part.as_rule() != Rule::row_comment);
     let (rows, pieces): (Vec<_>, Vec<_>) = parts.partition(|part| part.as_rule() == Rule::template_row);
     if rows.is_empty() {
         return Ok(vec![read(source, body, &name)?]);

@@ -81,7 +81,8 @@ pub fn parse_all(source: &Source) -> Result<Vec<Test>, InputError> {
     let preamble = preamble.peek().expect("the rule is not silent");
     let (body, mut errors) = (preamble.as_span().end(), Vec::new());
     // A title may look like a header, but then it stands above the real one.
-    let signs = preamble.into_inner().filter(|part| matches!(part.as_rule(), Rule::header | Rule::mixedproxy_start));
+    let signs =
+        preamble.into_inner().filter(|part| matches!(part.as_rule(), Rule::header | Rule::mixedproxy_start));
     for sign in signs.rev().take(4) {
         let tests = match sign.as_rule() {
             Rule::header => read(source, sign, body).map(|test| vec![test]),

@@ -158,8 +158,9 @@ impl<'a> Function<'_, 'a> {
     /// The address spaces that a fence or barrier names.
     fn spaces(&self, argument: Pair) -> Read<EnumSet<EventSet>> {
         let parts = pest::iterators::Pairs::single(argument).flatten();
-        let leaves =
-            parts.filter(|part| matches!(part.as_rule(), Rule::constant | Rule::identifier | Rule::number | Rule::infix));
+        let leaves = parts.filter(|part| {
+            matches!(part.as_rule(), Rule::constant | Rule::identifier | Rule::number | Rule::infix)
+        });
         let sets = leaves.map(|flag| match flag.as_str() {
             "CLK_GLOBAL_MEM_FENCE" => Ok(Some(EventSet::Global)),
             "CLK_LOCAL_MEM_FENCE" => Ok(Some(EventSet::Shared)),
