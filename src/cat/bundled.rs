@@ -27,10 +27,11 @@ macro_rules! bundle {
 }
 
 /// Every bundled model.
-pub static BUNDLED: [Bundled; 13] = bundle![
+pub static BUNDLED: [Bundled; 14] = bundle![
     "ptx",
     "ptx-7.5",
     "ptx-6.0",
+    "nvshmem",
     "hsa",
     "amdgpu",
     "scoped-rc11",

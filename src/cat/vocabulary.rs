@@ -30,6 +30,12 @@ pub enum EventSet {
     Restricted,
     /// AMDGPU's `one-as` operations, which order only their own address space.
     OneAs,
+    /// NVSHMEM's atomics, signals and waits, and the weak reads that mark the return of a call.
+    Nvshmem,
+    /// NVSHMEM's fences, and the first event of each operation whose delivery they order.
+    Delivery,
+    /// NVSHMEM's quiets, and the first event of each operation that they complete.
+    Quiet,
     /// Not atomic.
     Na,
     /// Exactly relaxed.

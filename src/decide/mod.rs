@@ -14,7 +14,7 @@ use strum::VariantArray;
 use crate::cat::{Base, Model};
 use crate::events::{Ending, Layout};
 use crate::limits::Stop;
-use crate::litmus::{Condition, Op, Quantifier, Test};
+use crate::litmus::{Barrier, Condition, Op, Quantifier, Test};
 use crate::replay::Execution;
 use crate::verdict::{Finding, Outcome, Property, Site, Verdict};
 
@@ -271,6 +271,18 @@ impl Checker<'_> {
                 .outcome
                 .warnings
                 .push(format!("the model {} says nothing of {what}, so they order nothing", model.name));
+        }
+        let is_restricted = |op: &Op| match op {
+            Op::Fence(attributes) | Op::Barrier(Barrier { attributes, .. }) => {
+                attributes.restriction.is_some()
+            }
+            _ => false,
+        };
+        if model.find(Base::Applies).is_none() && self.test.any_op(is_restricted) {
+            let name = &model.name;
+            let warning =
+                format!("the model {name} takes restricted fences and shuffles to order all of memory");
+            self.decision.outcome.warnings.push(warning);
         }
     }
 }

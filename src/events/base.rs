@@ -71,6 +71,7 @@ fn applies(test: &Test, fence: &Event, access: &Event) -> bool {
         Some(Restriction::Space(Space::Shared)) => is_shared && is_own,
         Some(Restriction::Space(Space::SharedCluster)) => is_shared,
         Some(Restriction::Space(space)) => variable.space == space,
+        Some(Restriction::Object(index)) => place.through.0 == index as usize,
         Some(Restriction::SharedReads) => is_shared && access.kind == Kind::Read,
         Some(Restriction::MbarrierInit) => {
             access.thread == fence.thread && access.attributes.sets.contains(EventSet::MbarrierInit)

@@ -274,6 +274,8 @@ pub enum Restriction {
     SharedReads,
     /// This thread's `mbarrier.init`.
     MbarrierInit,
+    /// Those on the variable with this index in a litmus test, as when a fence acquires a tensor map.
+    Object(u32),
 }
 
 /// A fence between the generic proxy and another.

@@ -98,6 +98,22 @@ fn a_heading_is_passed_over_with_a_warning() {
 }
 
 #[test]
+fn threads_that_were_meant_to_share_a_block_draw_a_warning() {
+    let warnings = |text: &str| parse(text).unwrap().warnings;
+    assert!(warnings("thread a[2] { bar.sync 0 }")[0].contains("waits for no other thread"));
+    assert!(warnings("shared s\nthread a { s = 1 }\nthread b { r = s }")[0].contains("a copy of its own"));
+    assert!(warnings("mbarrier m\nthread a { mbarrier.arrive _, [m] }")[0].contains("mbarrier.init"));
+    assert_eq!(warnings("shared s\nblock[2] { thread a { s = 1; bar.sync 0 } }"), [""; 0]);
+}
+
+#[test]
+fn declarations_may_be_written_as_in_ptx() {
+    assert_holds(
+        ".global .align 8 .u64 x = 5;\nthread a {\n.reg .b64 %rd<2>;\nld.global.u64 %rd1, [x];\n}\nalways %rd1 == 5",
+    );
+}
+
+#[test]
 fn deep_nesting_is_refused_and_long_conditions_are_read() {
     let deep = [("(", ")"), ("x[", "]"), ("!", ""), ("1 + ", ""), ("1 ? 1 : ", "")];
     for (opening, closing) in deep {
@@ -167,6 +183,7 @@ fn the_operations_suggest_the_model() {
         ("st [x], 1; x.store(1)", "scoped-rc11"),
         ("x.store(1, screl, wg)", "hsa"),
         ("s_barrier()", "amdgpu"),
+        ("fence.sc.gpu; nvshmem_quiet()", "nvshmem"),
     ];
     for (code, model) in operations {
         assert_eq!(parse(&format!("global x\nthread a {{ {code} }}")).unwrap().model, model, "{code}");

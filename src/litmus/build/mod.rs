@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Address, Attributes, Expr, Instruction, Op, Placement, Queue, Reg, Test, ThreadId, VariableId};
 use crate::cat::EventSet;
-use crate::isa::{Group, Operation, Order, Scope};
+use crate::isa::{Group, Operation, Order, Restriction, Scope};
 use crate::term::BinaryOp;
 
 pub use asynchronous::TensorMap;
@@ -82,6 +82,7 @@ pub struct Builder {
     counters: FxHashMap<(ThreadId, Counter), Reg>,
     meetings: IndexMap<barriers::Meeting, barriers::Uses>,
     mailboxes: FxHashMap<super::BarrierId, VariableId>,
+    ports: Option<VariableId>,
 }
 
 impl Builder {
@@ -97,6 +98,7 @@ impl Builder {
             counters: FxHashMap::default(),
             meetings: IndexMap::new(),
             mailboxes: FxHashMap::default(),
+            ports: None,
         }
     }
 
@@ -236,7 +238,9 @@ impl Builder {
             }
             O::ProxyFence(fence) => {
                 let (order, scope) = fence.one_way.unwrap_or((Order::Relaxed, Scope::Thread));
-                let (proxy, restriction) = (fence.proxy, fence.restriction);
+                let map = arguments.first().and_then(|address| self.test.variable_in(address));
+                let restriction = map.map(|map| Restriction::Object(map.0 as u32)).or(fence.restriction);
+                let proxy = fence.proxy;
                 self.push(Op::ProxyFence(Attributes { proxy, restriction, ..Attributes::new(order, scope) }));
                 Ok(())
             }

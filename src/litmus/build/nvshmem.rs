@@ -3,14 +3,19 @@
 //! What a call does at its target is an agent of its own, in one queue for each target. Its group is the
 //! number of `nvshmem_fence` calls before it, and it starts by waiting for the earlier groups there: a fence
 //! thus orders delivery to one PE, and completes nothing. A quiet waits for every queue.
+//!
+//! Fences and quiets also cover other threads' calls that are ordered before them. The model `nvshmem` says
+//! so, and finds each agent and its target by the read of a hidden *port* with which the agent begins.
 
+use enumset::EnumSet;
 use itertools::Itertools;
 
 use super::asynchronous::{ALL_GROUPS, FREE_QUEUES};
 use super::barriers::Purpose;
 use super::{BuildError, Builder, Built, Counter, Element, constant, invalid, offset, operands};
+use crate::cat::EventSet;
 use crate::isa::{Nvshmem, NvshmemCall, Order, RmwOp, Scope, Space};
-use crate::litmus::{Access, Attributes, Expr, Op, Queue, Reg};
+use crate::litmus::{Access, Address, Attributes, Expr, Op, Queue, Reg, Variable, VariableId};
 use crate::term::BinaryOp;
 
 /// Non-blocking gets, which no fence orders.
@@ -24,7 +29,12 @@ fn deliveries(pe: u64) -> Queue {
 }
 
 fn strong(order: Order) -> Attributes {
-    Attributes::new(order, Scope::System)
+    Attributes { sets: EventSet::Nvshmem.into(), ..Attributes::new(order, Scope::System) }
+}
+
+/// A fence or quiet releases the thread's plain stores to the operations that follow it.
+fn release(set: EventSet) -> Op {
+    Op::Fence(Attributes { sets: set.into(), ..strong(Order::Release) })
 }
 
 impl Builder {
@@ -75,11 +85,9 @@ impl Builder {
             }
             Get { blocking } => {
                 let [to, from, count, pe] = operands(given, "a destination, a source, a count and a PE")?;
-                let start = self.here();
+                let start = if blocking { None } else { Some(self.open(pe, EventSet::Quiet.into())?) };
                 self.copy(to, &self.on_pe(from, pe)?, bytes(count)?)?;
-                if !blocking {
-                    self.fork_from(start, GETS, Expr::Const(0));
-                }
+                start.into_iter().for_each(|start| self.issue(start, GETS, Expr::Const(0)));
             }
             PutStrided | GetStrided => {
                 let usage = "a destination, a source, their strides, a count and a PE";
@@ -97,7 +105,7 @@ impl Builder {
             PutValue => {
                 let [to, value, pe] = operands(given, "a destination, a value and a PE")?;
                 let access = self.remote(to, pe, element, Attributes::WEAK)?;
-                self.send(pe, self.here(), |this| {
+                self.send(pe, |this| {
                     this.push(Op::Store(access, value.clone()));
                     Ok(())
                 })?;
@@ -119,9 +127,7 @@ impl Builder {
                     return self.fetch(result, [to, value, pe], element, op, None);
                 }
                 let access = self.remote(to, pe, element, strong(Order::Release))?;
-                self.send(pe, self.here(), |this| {
-                    this.modify(None, (access, false), (op, value.clone()), None)
-                })?;
+                self.send(pe, |this| this.modify(None, (access, false), (op, value.clone()), None))?;
             }
             Increment { fetches } => {
                 let [to, pe] = operands(given, "a destination and a PE")?;
@@ -130,7 +136,7 @@ impl Builder {
             }
             Signal => {
                 let [signal, value, op, pe] = operands(given, "a signal, its value, its operation and a PE")?;
-                self.send(pe, self.here(), |this| this.signal([signal, value, op], pe))?;
+                self.send(pe, |this| this.signal([signal, value, op], pe))?;
             }
             SignalFetch => {
                 let [signal] = operands(given, "a signal")?;
@@ -161,7 +167,7 @@ impl Builder {
             }
             Fence => {
                 self.advance(Counter::NvshmemFences);
-                self.push(Op::Fence(strong(Order::Release)));
+                self.push(release(EventSet::Delivery));
             }
             Quiet => self.quiet(),
             Flush => self.await_deliveries(true),
@@ -188,21 +194,48 @@ impl Builder {
         self.access(self.on_pe(address, pe)?, element.bytes, Space::Global, attributes)
     }
 
-    /// Issues what `deliver` adds, with the instructions from `start` on, as one delivery to a PE.
-    fn send(&mut self, pe: &Expr, start: usize, deliver: impl FnOnce(&mut Self) -> Built) -> Built {
-        let queue = self.after_fence(pe)?;
-        deliver(self)?;
-        let fences = self.counter(Counter::NvshmemFences);
-        self.fork_from(start, queue, fences.into());
-        Ok(())
+    /// Begins an agent by reading its target's port, and returns the index of that instruction.
+    fn open(&mut self, pe: &Expr, sets: EnumSet<EventSet>) -> Built<usize> {
+        let (pe, count) = (constant(pe, "the PE")?, self.pe_count());
+        let variables = &mut self.test.variables;
+        let variable = *self.ports.get_or_insert_with(|| {
+            let ports = Variable::scalar("ports", 4);
+            variables.push(Variable { initial: vec![0; count as usize], space: Space::Local, ..ports });
+            VariableId(variables.len() - 1)
+        });
+        let address = Address { variable, offset: pe.min(count) as u32 * 4 }.value().into();
+        self.load_all(vec![Access {
+            address,
+            bytes: 4,
+            attributes: Attributes { sets, ..Attributes::WEAK },
+        }]);
+        Ok(self.here() - 1)
     }
 
-    /// Waits for the deliveries to a PE that a fence has put first.
-    fn after_fence(&mut self, pe: &Expr) -> Built<Queue> {
+    /// Ends the agent that [`Self::open`] began at `start`, and marks the call's return.
+    fn issue(&mut self, start: usize, queue: Queue, group: Expr) {
+        let port = self.code()[start].op.access().cloned().expect("an agent begins by reading its port");
+        self.fork_from(start, queue, group);
+        let attributes = Attributes { sets: EventSet::Nvshmem.into(), ..Attributes::WEAK };
+        self.load_all(vec![Access { attributes, ..port }]);
+    }
+
+    /// Begins an agent that waits for the deliveries to a PE that a fence has put first.
+    fn open_delivery(&mut self, pe: &Expr) -> Built<(usize, Queue)> {
+        let start = self.open(pe, EventSet::Quiet | EventSet::Delivery)?;
         let queue = deliveries(constant(pe, "the PE")?.min(MAX_PES));
         let below = self.counter(Counter::NvshmemFences).into();
         self.push(Op::Wait { queue, below, reads_only: false });
-        Ok(queue)
+        Ok((start, queue))
+    }
+
+    /// Issues what `deliver` adds as one delivery to a PE.
+    fn send(&mut self, pe: &Expr, deliver: impl FnOnce(&mut Self) -> Built) -> Built {
+        let (start, queue) = self.open_delivery(pe)?;
+        deliver(self)?;
+        let fences = self.counter(Counter::NvshmemFences);
+        self.issue(start, queue, fences.into());
+        Ok(())
     }
 
     fn weak_range(&self, address: &Expr, size: u64, piece: u32) -> Built<Vec<Access>> {
@@ -223,10 +256,12 @@ impl Builder {
         blocking: bool,
         signal: Option<[&Expr; 3]>,
     ) -> Built {
-        let (to, before) = (self.on_pe(to, pe)?, self.here());
+        let to = self.on_pe(to, pe)?;
         let piece = self.piece(&[&to, from], size);
-        let values = self.load_all(self.weak_range(from, size, piece)?);
-        self.send(pe, if blocking { self.here() } else { before }, |this| {
+        let source = self.weak_range(from, size, piece)?;
+        let read_at_once = blocking.then(|| self.load_all(source.clone()));
+        self.send(pe, |this| {
+            let values = read_at_once.unwrap_or_else(|| this.load_all(source));
             this.store_all(this.weak_range(&to, size, piece)?, values);
             signal.map_or(Ok(()), |signal| this.signal(signal, pe))
         })
@@ -251,14 +286,11 @@ impl Builder {
         op: RmwOp,
         expected: Option<&Expr>,
     ) -> Built {
-        let access = self.remote(to, pe, element, strong(Order::Relaxed))?;
+        let access = self.remote(to, pe, element, strong(Order::Release))?;
         let expected = expected.map(|expected| (expected.clone(), Order::Relaxed));
-        // The fence that puts those deliveries first came before they were complete, so it released none.
-        let start = self.here();
-        self.after_fence(pe)?;
-        let old = self.register();
-        let released = Access { attributes: strong(Order::Release), ..access };
-        self.modify(Some(old), (released, element.signed), (op, value.clone()), expected)?;
+        let ((start, _), old) = (self.open_delivery(pe)?, self.register());
+        self.modify(Some(old), (access, element.signed), (op, value.clone()), expected)?;
+        // It has a group below those of the gets, so that it alone is waited for.
         self.fork_from(start, GETS, Expr::Const(u64::MAX));
         self.push(Op::Wait { queue: GETS, below: Expr::Const(0), reads_only: false });
         self.deliver(result.as_slice(), [old.into()]);
@@ -282,12 +314,12 @@ impl Builder {
     fn quiet(&mut self) {
         self.await_deliveries(false);
         self.push(Op::Wait { queue: GETS, below: ALL_GROUPS, reads_only: false });
-        self.push(Op::Fence(strong(Order::Release)));
+        self.push(release(EventSet::Quiet));
     }
 
     fn rendezvous(&mut self) {
         let id = self.meeting(Purpose::Pes, Scope::System);
-        self.meet(id, true, true, strong(Order::AcqRel));
+        self.meet(id, true, true, Attributes::new(Order::AcqRel, Scope::System));
     }
 
     /// Each PE writes its share to the others as soon as it enters, and all have it when they leave.

@@ -7,12 +7,13 @@ use strum::IntoEnumIterator;
 
 use super::expression::{Names, evaluate};
 use super::instruction::explain;
-use super::statement::{Bare, Style, ThreadReader};
-use super::syntax::{Call, Expression};
+use super::operand::Bare;
+use super::statement::{Style, ThreadReader};
+use super::syntax::{Call, Expression, Form};
 use super::words::{HSA_ORDERS, ORDERS, RESTRICTIONS, SCOPES, TYPES, UPDATES};
 use super::{Read, fail, problem, suggestion};
 use crate::cat::EventSet;
-use crate::isa::{Nvshmem, NvshmemCall, Operation, Order, Proxy, RmwOp, Scope, Space};
+use crate::isa::{Nvshmem, NvshmemCall, Operation, Order, Proxy, Restriction, RmwOp, Scope, Space};
 use crate::litmus::{Access, Attributes, Barrier, Element, Expr, Op, Queue, Reg, Rmw};
 
 /// The calls that are not in [`UPDATES`], each with the operands that come before its tags.
@@ -214,6 +215,10 @@ impl ThreadReader<'_, '_> {
                 attributes.restriction = Some(restriction);
             } else if let Some(proxy) = word.strip_suffix("_proxy").and_then(|proxy| proxy.parse().ok()) {
                 attributes.proxy = proxy;
+            } else if let Form::Prefix("&", _) = tag.form {
+                let address = evaluate(self, tag)?;
+                let variable = self.builder.test.variable_in(&address);
+                attributes.restriction = variable.map(|variable| Restriction::Object(variable.0 as u32));
             } else if word == "one_as" {
                 self.uses(Style::Amdgpu);
                 attributes.sets |= EventSet::OneAs;
@@ -251,7 +256,7 @@ impl ThreadReader<'_, '_> {
 
     fn nvshmem_call(&mut self, nvshmem: Nvshmem, call: &Call, result: Option<Reg>) -> Read<Option<Expr>> {
         use NvshmemCall::*;
-        self.uses(Style::Ptx);
+        self.uses(Style::Nvshmem);
         let arguments = self.arguments(Bare::IsAddress, &call.arguments)?;
         let result = result.unwrap_or_else(|| self.builder.register());
         let added = self.builder.operation(Operation::Nvshmem(nvshmem), &[result], &arguments);

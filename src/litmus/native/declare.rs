@@ -57,6 +57,8 @@ pub struct Instance {
 pub struct Member<'a> {
     pub syntax: &'a syntax::Thread<'a>,
     pub copy: u64,
+    /// Whether no `block` or `warp` around it is written, so that it has a block to itself.
+    pub stands_alone: bool,
 }
 
 /// Everything that a test declares.
@@ -189,7 +191,11 @@ impl<'a> World<'a> {
                     }
                     let placement = self.child(parent, Scope::Thread).place;
                     test.threads.push(Thread { name, placement, ..Thread::default() });
-                    self.threads.push(Member { syntax: thread, copy });
+                    self.threads.push(Member {
+                        syntax: thread,
+                        copy,
+                        stands_alone: parent.level > Scope::Block,
+                    });
                 }
             }
             _ => self.items.push((parent, item)),

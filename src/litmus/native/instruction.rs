@@ -4,7 +4,8 @@ use itertools::Itertools;
 use pest::Span;
 
 use super::expression::apply;
-use super::statement::{Bare, Style, ThreadReader};
+use super::operand::Bare;
+use super::statement::{Style, ThreadReader};
 use super::syntax::{Expression, Form};
 use super::{Read, fail, problem, suggestion};
 use crate::isa::{self, BarrierKind, DecodeError, MbarrierAction, Operation, RmwOp, Type, TypeClass};

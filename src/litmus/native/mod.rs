@@ -5,7 +5,9 @@ mod claims;
 mod declare;
 mod expression;
 mod instruction;
+mod operand;
 mod print;
+mod slips;
 mod statement;
 mod syntax;
 mod words;
@@ -66,6 +68,7 @@ fn read(source: &Source, file: &[syntax::Declaration]) -> Read<Test> {
     if test.model.is_empty() {
         test.model = suggested_model.to_owned();
     }
+    slips::warn(&world, &mut test);
     claims::read(source, &world, &registers, &mut test)?;
     Ok(test)
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::value::Values;
 use super::{braced, declared};
 use crate::cat::EventSet;
-use crate::isa::{Order, Proxy, RmwOp, Scope};
+use crate::isa::{Order, Proxy, Restriction, RmwOp, Scope};
 use crate::litmus::native::expression::negation;
 use crate::litmus::native::words::{HSA_ORDERS, ORDERS, RESTRICTIONS, SCOPES, TYPES, UPDATES};
 use crate::litmus::{
@@ -314,7 +314,8 @@ impl<'a> ThreadPrinter<'a> {
     }
 
     fn speaks_ptx(&self) -> bool {
-        self.values.test.model.starts_with("ptx")
+        let model = &self.values.test.model;
+        model.starts_with("ptx") || model == "nvshmem"
     }
 
     /// PTX's qualifiers for some attributes, if it has them.
@@ -346,7 +347,11 @@ impl<'a> ThreadPrinter<'a> {
         let words =
             [order(attributes.order), failure, scope, restriction].into_iter().flatten().map(str::to_owned);
         let proxy = (attributes.proxy != Proxy::Generic).then(|| format!("{}_proxy", attributes.proxy));
-        words.chain(proxy).chain(attributes.sets.iter().map(|set| set.to_string())).collect()
+        let object = match attributes.restriction {
+            Some(Restriction::Object(index)) => Some(format!("&{}", self.values.variables[index as usize])),
+            _ => None,
+        };
+        words.chain(object).chain(proxy).chain(attributes.sets.iter().map(|set| set.to_string())).collect()
     }
 
     /// The type to write, unless the variable's own will do. `signed` is absent if no register takes the value.
