@@ -1,6 +1,7 @@
 //! Checks litmus tests and GPU kernels against scoped memory models.
 
 pub mod cat;
+pub mod certificate;
 pub mod check;
 pub mod decide;
 pub mod encode;

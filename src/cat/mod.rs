@@ -9,6 +9,7 @@ mod facts;
 mod model;
 mod orders;
 mod simplify;
+mod stored;
 mod syntax;
 mod value;
 mod vocabulary;
@@ -19,4 +20,5 @@ pub use model::{
     Axiom, Choice, ChoiceId, Definition, Flag, Model, NoSuchCheck, Node, OrderKind, RelId, Test, VariableId,
 };
 pub use simplify::{RULES, Rule};
+pub use stored::StoredModel;
 pub use vocabulary::{Base, EventSet};

@@ -1,10 +1,12 @@
 //! `fenceline check`.
 
+use fenceline::certificate::Claim;
 use fenceline::check::{self, Report, Settings, Subject};
 use fenceline::report::{herd, json, text};
 use fenceline::source::{InputError, Source};
 
 use super::batch::{self, Batch, Input};
+use super::evidence::{Evidence, EvidenceFlags};
 use super::flags::CheckFlags;
 use super::ledger::{Accepted, BaselineFlags, Page};
 use super::{Status, complain, print};
@@ -21,6 +23,8 @@ pub struct Arguments {
     states: bool,
     #[command(flatten)]
     baseline: BaselineFlags,
+    #[command(flatten)]
+    evidence: EvidenceFlags,
     #[command(flatten)]
     flags: CheckFlags,
 }
@@ -44,6 +48,7 @@ struct Output {
     text: String,
     complaints: String,
     status: Status,
+    claims: Vec<Claim>,
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
@@ -51,10 +56,12 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     settings.litmus.list_states = arguments.states || arguments.format == Format::Herd;
     let mut statuses = Vec::new();
     let (accepted, mut ledger) = arguments.baseline.open(arguments.format == Format::Sarif)?;
+    let (evidence, mut claims) = (arguments.evidence.open()?, Vec::new());
     let emit = |(outputs, page): (Vec<Output>, Page)| {
         ledger.add(page);
         outputs.into_iter().try_for_each(|output| {
             statuses.push(output.status);
+            claims.extend(output.claims);
             if !output.complaints.is_empty() {
                 complain(&output.complaints);
             }
@@ -63,10 +70,11 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     };
     arguments.batch.for_each(
         &arguments.batch.inputs(),
-        |input| arguments.check(input, &settings, &accepted),
+        |input| arguments.check(input, &settings, &accepted, &evidence),
         emit,
     )?;
     ledger.close()?;
+    evidence.close(claims)?;
     if arguments.format == Format::Sarif {
         print(&ledger.log.text())?;
     }
@@ -82,7 +90,13 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
 }
 
 impl Arguments {
-    fn check(&self, input: &Input, settings: &Settings, accepted: &Accepted) -> (Vec<Output>, Page) {
+    fn check(
+        &self,
+        input: &Input,
+        settings: &Settings,
+        accepted: &Accepted,
+        evidence: &Evidence,
+    ) -> (Vec<Output>, Page) {
         let checked = input.clone().and_then(|path| batch::open(&path)).and_then(|source| {
             let mut page = accepted.page(&source);
             let finish = |mut report: Report| {
@@ -93,7 +107,10 @@ impl Arguments {
                 report.decision.outcome.notes.extend(note);
                 page.is_incomplete |= report.is_incomplete();
                 page.log.doubts(&source, report.outcome());
-                self.render(&source, &report)
+                Output {
+                    claims: evidence.of_report(source.name(), &report, settings),
+                    ..self.render(&source, &report)
+                }
             };
             let outputs = check::check(&source, settings)?.into_iter().map(finish).collect();
             Ok((outputs, page))
@@ -122,7 +139,7 @@ impl Arguments {
             false if report.is_incomplete() => Status::Unknown,
             false => Status::Clean,
         };
-        Output { text, complaints, status }
+        Output { text, complaints, status, claims: Vec::new() }
     }
 
     fn render_error(&self, error: &InputError) -> Output {

@@ -15,6 +15,7 @@ use fenceline::source::Source;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 
+use super::evidence::EvidenceFlags;
 use super::flags::{load_model, one_of, seconds};
 use super::{STACK_BYTES, Status, batch, print, write_file};
 
@@ -95,6 +96,8 @@ struct SearchFlags {
     /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    evidence: EvidenceFlags,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -169,7 +172,14 @@ pub fn compare(arguments: &CompareArguments) -> anyhow::Result<Status> {
     let problems = mapping::separations(&rows, [&first, &second], &faults, !arguments.one_way);
     ensure!(!problems.is_empty(), "races cannot be compared, since one of the models does not define them");
     let faults = problems.iter().map(|problem| problem.fault).dedup().collect_vec();
-    let survey = (!first.is_provably_equal(&second)).then(|| flags.search(problems)).transpose()?;
+    let survey = if first.is_provably_equal(&second) {
+        let evidence = flags.evidence.open()?;
+        let claim = evidence.issuer.equal([&first, &second]);
+        evidence.close(vec![claim])?;
+        None
+    } else {
+        Some(flags.search(problems)?)
+    };
     let is_clear = survey.as_ref().is_some_and(|survey| matches!(survey.result, Ok(None)));
     let note =
         "the tests hold loads, stores, exchanges, fences and branches; no barriers, proxies or aliases";
@@ -193,10 +203,12 @@ impl SearchFlags {
         };
         let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} shapes, {elapsed}")?;
         let (bar, deadline) = (ProgressBar::new(0).with_style(style), Deadline::after(self.timeout));
+        let (evidence, mut refutations) = (self.evidence.open()?, Vec::new());
         for problem in &mut problems {
             let bar = bar.clone();
             problem.deadline = deadline;
             problem.on_cleared = Arc::new(move |_| bar.inc(1));
+            refutations.push(evidence.watch(problem));
         }
         let starts = |shapes: &[Shape]| {
             bar.set_message(format!("{} events", shapes.first().map_or(0, Shape::events)));
@@ -207,6 +219,8 @@ impl SearchFlags {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(STACK_BYTES).build()?;
         let survey = pool.install(|| Survey::run(&problems, extent, starts));
         bar.finish_and_clear();
+        let claims = evidence.of_survey(&survey, &problems.iter().zip(refutations).collect_vec())?;
+        evidence.close(claims)?;
         Ok(survey)
     }
 

@@ -2,6 +2,7 @@
 
 mod batch;
 mod check;
+mod evidence;
 mod explain;
 mod flags;
 mod herd;
@@ -29,6 +30,7 @@ Examples:
   fenceline check mp.litmus --format herd      list every final state
   fenceline check kernel.ptx --block 128       look for races in compiler output
   fenceline explain mp.litmus --html mp.html   say why, with a picture
+  fenceline mapping scoped-cpp-to-ptx-abi      find the smallest program that a table breaks
   fenceline models ptx > mine.cat              copy a model, to edit and pass to --model
 
 Exit status: 0 nothing wrong, 1 a finding, 2 wrong usage or an unreadable input, 3 something unknown.";
@@ -53,6 +55,8 @@ enum Command {
     Mapping(mapping::MappingArguments),
     /// Find the smallest test that separates two models
     Compare(mapping::CompareArguments),
+    /// Check certificates, without searching again
+    Verify(evidence::Arguments),
     /// List the bundled models and mapping tables, or print one
     Models(models::Arguments),
     /// Start the playground on localhost
@@ -103,6 +107,7 @@ fn run(command: Command) -> anyhow::Result<Status> {
         Command::Translate(arguments) => translate::run(&arguments),
         Command::Mapping(arguments) => mapping::mapping(&arguments),
         Command::Compare(arguments) => mapping::compare(&arguments),
+        Command::Verify(arguments) => evidence::verify(&arguments),
         Command::Models(arguments) => models::run(&arguments),
         Command::Serve(arguments) => serve::run(&arguments),
         Command::Completions { shell } => {

@@ -54,6 +54,17 @@ impl Search<'_> {
         Ok(races)
     }
 
+    /// Any one execution that has a race.
+    pub fn find_race(&mut self) -> Result<Option<Execution>, Stop> {
+        self.deepen(1, |search, depth| {
+            let (test, flags) = (search.layout.test, &search.model.flags);
+            let mut query = search.query(depth, Goal::any(test))?;
+            let races = (0..flags.len()).filter(|&flag| flags[flag].is_race);
+            let wanted: Vec<_> = races.flat_map(|flag| query.encoding.pairs_of(query.flag(flag))).collect();
+            query.next(Some(&wanted))
+        })
+    }
+
     /// Whether some execution raises one of the model's flags.
     pub fn raises(&mut self, flag: usize) -> Result<bool, Stop> {
         let found = self.deepen(1, |search, depth| {

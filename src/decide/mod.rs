@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 use strum::VariantArray;
 
 use crate::cat::{Base, Model};
-use crate::events::{Ending, Layout};
+use crate::events::Layout;
 use crate::limits::Stop;
 use crate::litmus::{Barrier, Condition, Op, Quantifier, Test};
 use crate::replay::Execution;
@@ -101,26 +101,16 @@ impl Checker<'_> {
             Property::Condition => Ok(self.conditions()),
             Property::Race => self.races(),
             _ if !self.applies(property) => Ok(Verdict::Holds),
-            Property::Barrier => {
-                let goal = Goal {
-                    all: &[Ending::Finished, Ending::Blocked],
-                    some: &[Ending::Blocked],
-                    ..Goal::FINISHED
-                };
-                self.forbid_ending(
-                    property,
-                    goal,
-                    ["barrier-divergence", "barrier", "waits at a barrier that never completes"],
-                )
-            }
-            Property::Assert => {
-                let goal = Goal { some: &[Ending::Failed], ..Goal::any(self.test) };
-                self.forbid_ending(
-                    property,
-                    goal,
-                    ["failed-assertion", "assertion", "can fail its assertion"],
-                )
-            }
+            Property::Barrier => self.forbid_ending(
+                property,
+                Goal::BLOCKED,
+                ["barrier-divergence", "barrier", "waits at a barrier that never completes"],
+            ),
+            Property::Assert => self.forbid_ending(
+                property,
+                Goal::failing(self.test),
+                ["failed-assertion", "assertion", "can fail its assertion"],
+            ),
             Property::Termination => {
                 let (hang, finding) = termination::find_hang(&mut self.search)?.unzip();
                 self.decision.outcome.findings.extend(finding);

@@ -36,6 +36,15 @@ impl Goal<'_> {
         tells_threads_apart: false,
     };
 
+    /// The executions that end with a thread at a barrier that never completes.
+    pub const BLOCKED: Self =
+        Self { all: &[Ending::Finished, Ending::Blocked], some: &[Ending::Blocked], ..Self::FINISHED };
+
+    /// The executions in which an assertion fails.
+    pub fn failing(test: &Test) -> Self {
+        Self { some: &[Ending::Failed], ..Self::any(test) }
+    }
+
     /// All the executions that pass the filter, finished or not.
     pub fn any(test: &Test) -> Self {
         // A thread that is cut short has no final state for the filter to judge.
@@ -66,7 +75,7 @@ impl Goal<'_> {
     }
 
     /// Whether a replayed execution is one of them. The replay does not tell spinning from being cut.
-    fn admits(&self, test: &Test, execution: &Execution) -> bool {
+    pub fn admits(&self, test: &Test, execution: &Execution) -> bool {
         let is_among = |endings: &[Ending], ending| {
             endings.contains(&ending) || ending == Ending::Cut && endings.contains(&Ending::Spinning)
         };

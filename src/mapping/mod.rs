@@ -6,6 +6,7 @@
 mod bundled;
 mod events;
 mod instance;
+mod mimic;
 mod program;
 mod refine;
 mod schedule;

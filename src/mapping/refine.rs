@@ -8,18 +8,17 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::events::OpenEvents;
-use super::instance::{Instance, choices, races};
+use super::instance::{Instance, races};
+use super::mimic::mimic;
 use super::schedule::Schedule;
 use super::search::{Fault, Prepared};
 use super::symbolic::{Matrix, OpenProgram};
 use super::{Program, Shape};
-use crate::cat::{Model, OrderKind};
 use crate::decide::{self, Goal, Search};
 use crate::encode::{Relations, Side};
 use crate::events::{Kind, Layout};
-use crate::isa::Order;
+use crate::isa::{Order, Scope};
 use crate::limits::Stop;
-use crate::replay::Execution;
 use crate::sat::{Assignment, Circuit, Lit};
 
 /// The formula of one shape.
@@ -89,21 +88,27 @@ impl<'a> Refinement<'a> {
         instance.deny(circuit, other_finals);
     }
 
-    /// Finds a counterexample, as plain as it can be made.
-    pub fn solve(&mut self) -> Result<Option<Program>, Stop> {
-        let Some(mut solution) = self.solve_assuming(&[])? else { return Ok(None) };
+    /// Whether there is a counterexample.
+    pub fn is_solvable(&mut self) -> Result<bool, Stop> {
+        Ok(self.solve_assuming(&[])?.is_some())
+    }
+
+    /// A counterexample that is known to exist, as plain as it can be made.
+    pub fn plainest(&mut self) -> Result<Program, Stop> {
+        let wishes = self.wishes();
+        let lost = || Stop::BadWitness("a counterexample was not found again".to_owned());
+        let mut solution = self.solve_assuming(&[])?.ok_or_else(lost)?;
         let mut granted = Vec::new();
-        for wish in self.wishes() {
+        for wish in wishes {
             granted.push(wish);
-            // A gate that is newer than the solution reads as false there, and so is asked for.
-            if !solution.holds(wish) || !wish.is_positive() {
+            if !solution.holds(wish) {
                 match self.solve_assuming(&granted)? {
                     Some(plainer) => solution = plainer,
                     None => _ = granted.pop(),
                 }
             }
         }
-        Ok(Some(self.program.decode(&solution)))
+        Ok(self.program.decode(&solution))
     }
 
     /// What makes a program easy to read, most important first: no guards, weak orders, and one wide scope.
@@ -121,7 +126,11 @@ impl<'a> Refinement<'a> {
         wish(&|row| row.source.order != Order::AcqRel);
         wish(&|row| Some(row.source.scope) == widest);
         wish(&|row| rows.iter().find(|first| first.source == row.source) == Some(row));
-        for share in &program.shares {
+        // Most readers expect threads of one device, each in a block of its own.
+        for (scope, is_shared) in
+            [(Scope::Device, true), (Scope::Warp, false), (Scope::Cluster, false), (Scope::Block, false)]
+        {
+            let share = &program.shares[scope as usize];
             wishes.extend(
                 program
                     .steps
@@ -129,7 +138,7 @@ impl<'a> Refinement<'a> {
                     .map(|step| step.thread)
                     .dedup()
                     .array_combinations()
-                    .map(|[a, b]| share[(a, b)]),
+                    .map(|[a, b]| if is_shared { share[(a, b)] } else { !share[(a, b)] }),
             );
         }
         wishes.into_iter().filter(|&wish| wish != Lit::TRUE && wish != Lit::FALSE).unique().collect()
@@ -145,7 +154,7 @@ impl<'a> Refinement<'a> {
             let mut search = Search::new(&layout, problem.source, &options);
             let outcome = Goal { formula: Some((&test.conditions[0].formula, true)), ..Goal::FINISHED };
             if let Some(racy) =
-                problem.needs_race_freedom().then(|| find_race(&mut search)).transpose()?.flatten()
+                problem.needs_race_freedom().then(|| search.find_race()).transpose()?.flatten()
             {
                 let schedule = Schedule::of(&self.program, &self.source, &racy);
                 schedule.run(&mut self.circuit, &self.program, &self.source).deny_races(&mut self.circuit);
@@ -162,16 +171,6 @@ impl<'a> Refinement<'a> {
         }
         Ok(None)
     }
-}
-
-fn find_race(search: &mut Search) -> Result<Option<Execution>, Stop> {
-    let model: &Model = search.model;
-    search.deepen(0, |search, depth| {
-        let mut query = search.query(depth, Goal::FINISHED)?;
-        let flags = model.flags.iter().positions(|flag| flag.is_race);
-        let wanted = flags.flat_map(|flag| query.encoding.pairs_of(query.flag(flag))).collect_vec();
-        query.next(Some(&wanted))
-    })
 }
 
 /// For each way in which a final write of the outcome may have a successor in coherence order, a literal.
@@ -191,83 +190,4 @@ fn overwritten_finals(
         circuit.and([program.steps[events.all[a].step].is_final, relations.executes[b], follows])
     });
     overwritten.collect()
-}
-
-/// Guesses the source's orders from the target's: an order of the same name where there is one, else writes
-/// in coherence order, each followed by its readers.
-fn mimic(
-    circuit: &mut Circuit,
-    program: &OpenProgram,
-    source: &OpenEvents,
-    target: &OpenEvents,
-    relations: &mut Relations,
-) -> Vec<Matrix> {
-    let counterpart = |event: usize| {
-        let event = &source.all[event];
-        let is_like = |own: &super::events::OpenEvent| own.step == event.step && own.kind() == event.kind();
-        target.principal(event.step, event.kind()).or_else(|| target.all.iter().position(is_like))
-    };
-    let mut lifted = |circuit: &mut Circuit, node, a, b| match counterpart(a).zip(counterpart(b)) {
-        Some((a, b)) => relations.witnessed(circuit, node, a, b),
-        None => Lit::FALSE,
-    };
-    let size = source.all.len();
-    let is_write = |event: usize| source.all[event].is_principal() && source.all[event].kind() == Kind::Write;
-    let mut writes = Matrix::from_fn(size, |_, _| Lit::FALSE);
-    for [a, b] in (0..size).filter(|&event| is_write(event)).array_combinations() {
-        let [forth, back] = [(a, b), (b, a)].map(|(a, b)| lifted(circuit, target.model.coherence, a, b));
-        let may_lead = circuit.and([!back, !program.steps[source.all[a].step].is_final]);
-        writes[(a, b)] = circuit.or([forth, may_lead]);
-        writes[(b, a)] = !writes[(a, b)];
-    }
-    // The write that an access is, or sees.
-    let anchors = |event: usize| match source.all[event].kind() {
-        Kind::Write => vec![(Some(event), Lit::TRUE)],
-        Kind::Read => {
-            let options = program.steps[source.all[event].step].sight.options.iter();
-            options
-                .map(|&(writer, lit)| (writer.and_then(|step| source.principal(step, Kind::Write)), lit))
-                .collect()
-        }
-        _ => vec![(None, Lit::TRUE)],
-    };
-    let any_reads = Matrix::from_fn(size, |a, b| {
-        (source.all[a].kind() == Kind::Write && source.all[b].kind() == Kind::Read).into()
-    });
-    let ranges = source.relations(source.existence(), &any_reads, None).bounds;
-    let guesses = source.model.choices.iter().map(|choice| {
-        let namesake =
-            choices(target.model).find(|(_, _, own)| own.name == choice.name).map(|(node, ..)| node);
-        let is_initial = |event: usize| source.all[event].is_initial();
-        let mut guess = Matrix::from_fn(size, |a, b| (is_initial(a) && (a < b || !is_initial(b))).into());
-        for [a, b] in (0..size).filter(|&event| !is_initial(event)).array_combinations() {
-            let over = &ranges.of(choice.over).may;
-            let node = namesake.or((is_write(a) && is_write(b)).then_some(target.model.coherence));
-            (guess[(a, b)], guess[(b, a)]) = if !over.contains(a, b) && !over.contains(b, a) {
-                (Lit::TRUE, Lit::FALSE)
-            } else if choice.kind == OrderKind::Partial {
-                [(a, b), (b, a)]
-                    .map(|(a, b)| node.map_or(Lit::FALSE, |node| lifted(circuit, node, a, b)))
-                    .into()
-            } else if let Some(node) = namesake.filter(|_| !is_write(a) || !is_write(b)) {
-                let back = lifted(circuit, node, b, a);
-                (!back, back)
-            } else {
-                let ways =
-                    anchors(a).into_iter().cartesian_product(anchors(b)).map(|((x, sees_x), (y, sees_y))| {
-                        let leads = match x.zip(y) {
-                            _ if x == y => (!is_write(b)).into(),
-                            Some(pair) => writes[pair],
-                            None => x.is_none().into(),
-                        };
-                        circuit.and([sees_x, sees_y, leads])
-                    });
-                let ways = ways.collect_vec();
-                let forth = circuit.or(ways);
-                (forth, !forth)
-            };
-        }
-        guess
-    });
-    guesses.collect()
 }

@@ -194,12 +194,19 @@ impl<'a> Problem<'a> {
 impl Prepared<'_> {
     fn search(&self, shape: &Shape) -> Result<Option<Counterexample>, Stop> {
         let problem = self.problem;
-        let circuit = (problem.new_circuit)(shape).unwrap_or_else(|| Circuit::new(problem.deadline));
+        let circuit = (problem.new_circuit)(shape);
+        let is_watched = circuit.is_some();
+        let circuit = circuit.unwrap_or_else(|| Circuit::new(problem.deadline));
         let mut refinement = Refinement::new(self, shape, circuit)?;
-        let Some(program) = refinement.solve()? else {
+        if !refinement.is_solvable()? {
             (problem.on_cleared)(shape);
             return Ok(None);
-        };
+        }
+        if is_watched {
+            // Whoever watches the formula would take a wish that fails for a refutation of the shape.
+            refinement = Refinement::new(self, shape, Circuit::new(problem.deadline))?;
+        }
+        let program = refinement.plainest()?;
         let [source, target] = problem.tests(&program);
         problem.confirm(&source, problem.source)?;
         problem.confirm(&target, problem.target)?;

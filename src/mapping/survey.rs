@@ -21,6 +21,8 @@ pub struct Survey {
     pub extent: Extent,
     /// No program of at most so many events is a counterexample.
     pub cleared: usize,
+    /// The index of the last problem that was searched.
+    pub problem: usize,
     /// The first counterexample, or that there is none, or why the search ended early.
     pub result: Result<Option<Counterexample>, Stop>,
 }
@@ -28,8 +30,10 @@ pub struct Survey {
 impl Survey {
     /// Finds the smallest counterexample to any of the problems. `starts` is told of each list of shapes.
     pub fn run(problems: &[Problem], extent: Extent, starts: impl Fn(&[Shape])) -> Self {
-        let search = |shapes: &[Shape]| {
-            let results = problems.iter().map(|problem| {
+        let mut last = 0;
+        let mut search = |shapes: &[Shape]| {
+            let results = problems.iter().enumerate().map(|(index, problem)| {
+                last = index;
                 let shapes: Vec<Shape> =
                     shapes.iter().filter(|shape| problem.admits(shape)).cloned().collect();
                 starts(&shapes);
@@ -47,7 +51,7 @@ impl Survey {
                 }
             }
         }
-        Self { extent, cleared, result }
+        Self { extent, cleared, problem: last, result }
     }
 }
 

@@ -5,7 +5,7 @@ use pest::Parser;
 use pest::iterators::Pair;
 use strum::VariantArray;
 
-use super::{Action, Operation, Row, Table};
+use super::{Action, BUNDLED, Operation, Row, Table, bundled};
 use crate::isa::{Order, Scope};
 use crate::source::{InputError, Source};
 
@@ -35,6 +35,8 @@ impl Pattern {
 struct Reader<'a> {
     source: &'a Source,
     table: Table,
+    /// The table that it extends.
+    base: Table,
     /// Each scope of the source, with the target's scope that stands for it.
     scopes: Vec<(Scope, Scope)>,
 }
@@ -42,11 +44,14 @@ struct Reader<'a> {
 impl Table {
     /// Reads a table.
     pub fn parse(source: &Source) -> Result<Self, InputError> {
-        let parsed =
-            Grammar::parse(Rule::table, source.text()).map_err(|error| source.syntax_error(error))?;
-        let mut reader = Reader { source, table: Self::default(), scopes: Vec::new() };
-        parsed.flat_map(Pair::into_inner).try_for_each(|statement| reader.statement(statement))?;
-        let table = reader.table;
+        let Reader { mut table, base, .. } = Reader::read(source)?;
+        for (own, inherited) in [(&mut table.source, base.source), (&mut table.target, base.target)] {
+            if own.is_empty() {
+                *own = inherited;
+            }
+        }
+        let kept = base.rows.into_iter().filter(|row| table.row_for(row.source).is_none()).collect_vec();
+        table.rows.splice(..0, kept.into_iter().map(|row| Row { line: 0, ..row }));
         let lacks = [
             (table.source.is_empty(), "a line such as `source scoped-rc11`"),
             (table.target.is_empty(), "a line such as `target ptx`"),
@@ -67,12 +72,33 @@ fn operands(pair: Pair<Rule>) -> impl Iterator<Item = Pair<Rule>> {
     pair.into_inner().filter(|part| part.as_rule() != Rule::arrow)
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn read(source: &'a Source) -> Result<Self, InputError> {
+        let parsed =
+            Grammar::parse(Rule::table, source.text()).map_err(|error| source.syntax_error(error))?;
+        let mut reader = Self { source, table: Table::default(), base: Table::default(), scopes: Vec::new() };
+        parsed.flat_map(Pair::into_inner).try_for_each(|statement| reader.statement(statement))?;
+        Ok(reader)
+    }
+
+    fn extend(&mut self, statement: &Pair<Rule>) -> Result<(), InputError> {
+        let names = BUNDLED.iter().map(|table| table.name).join(", ");
+        let base = bundled(&innermost(statement)).filter(|_| self.base.rows.is_empty()).ok_or_else(|| {
+            self.source.error_at(statement, format!("a table can extend one of these: {names}"))
+        })?;
+        self.base = base.table();
+        if self.scopes.is_empty() {
+            self.scopes = Reader::read(&base.source())?.scopes;
+        }
+        Ok(())
+    }
+
     fn statement(&mut self, statement: Pair<Rule>) -> Result<(), InputError> {
         let field = match statement.as_rule() {
             Rule::title => &mut self.table.title,
             Rule::source_model => &mut self.table.source,
             Rule::target_model => &mut self.table.target,
+            Rule::extends => return self.extend(&statement),
             Rule::scopes => return self.scopes(statement),
             Rule::row => return self.row(statement),
             _ => return Ok(()),

@@ -9,6 +9,7 @@ pub mod sarif;
 pub mod story;
 pub mod survey;
 pub mod text;
+pub mod verified;
 
 use itertools::Itertools;
 

@@ -127,8 +127,10 @@ impl Surveyed<'_> {
         };
         let mut lines = vec![format!("  {BAD}{}{BAD:#}: {what}", self.verdict()), String::new()];
         if let Subject::Mapping(..) = self.subject {
+            // A row of the table that this one extends has no line.
+            let number = |row: &Row| if row.line == 0 { String::new() } else { row.line.to_string() };
             lines.extend(
-                self.rows(found).iter().map(|row| format!("{MARGIN}{:>6} |{MARGIN:#} {row}", row.line)),
+                self.rows(found).iter().map(|row| format!("{MARGIN}{:>6} |{MARGIN:#} {row}", number(row))),
             );
             lines.extend([String::new(), listing(&found.source), String::new()]);
         }
