@@ -39,6 +39,9 @@ pub enum Subject {
 impl Subject {
     /// Reads an input, whose content shows its format. A template holds several tests.
     pub fn read(source: &Source) -> Result<Vec<Self>, InputError> {
+        if crate::read::is_compiler_output(source) {
+            return Ok(vec![Self::Module(crate::read::module(source)?.into())]);
+        }
         Ok(litmus::parse_all(source)?.into_iter().map(Self::Test).collect())
     }
 }

@@ -1,12 +1,24 @@
 //! Checks whole kernels, as compilers emit them.
+//!
+//! The way of the data: a `launch` is sliced into `code`; each `run` of it keeps the `order` between
+//! accesses, with `symbolic` values for what is open; a `search` makes all the runs and replays the
+//! solver's witnesses; the `strategy` picks the searches. The `facts` tie all this to the memory model.
 
+mod code;
+mod facts;
+mod launch;
 mod options;
+mod order;
+mod run;
+mod search;
+mod strategy;
+mod symbolic;
 
 pub use options::{ArgumentValue, Extent, ForParameter, Options, Shortcuts, TensorBox, UsageError};
 
 use crate::cat::Model;
-use crate::program::{Module, Vendor};
-use crate::verdict::{Outcome, Property, Verdict};
+use crate::program::{Module, Vendor, demangle};
+use crate::verdict::{Finding, Outcome, Verdict};
 
 /// The name of the bundled model that a module's target follows.
 pub fn default_model(module: &Module) -> &'static str {
@@ -17,8 +29,33 @@ pub fn default_model(module: &Module) -> &'static str {
     }
 }
 
-/// Checks the kernels of a module.
-pub fn check(_module: &Module, _model: &Model, _options: &Options) -> Result<Outcome, UsageError> {
-    let verdict = Verdict::Unknown("kernels are not checked yet".into());
-    Ok(Outcome { results: [(Property::Race, verdict)].into(), ..Outcome::default() })
+/// Checks each launch of the chosen kernels. A property holds if it does for all of them.
+pub fn check(module: &Module, model: &Model, options: &Options) -> Result<Outcome, UsageError> {
+    let launches = launch::resolve(module, options)?;
+    let mut all = Outcome { notes: module.notes.clone(), ..Outcome::default() };
+    for launch in &launches {
+        let outcome = strategy::check(launch, model, options);
+        let name = demangle(&launch.kernel.name);
+        let label = |text: String| if launches.len() > 1 { format!("{name}: {text}") } else { text };
+        for (property, verdict) in outcome.results {
+            let so_far = all.results.entry(property).or_insert(Verdict::Holds);
+            match verdict {
+                Verdict::Fails => *so_far = verdict,
+                Verdict::Unknown(reason) if *so_far == Verdict::Holds => {
+                    *so_far = Verdict::Unknown(label(reason))
+                }
+                _ => {}
+            }
+        }
+        all.findings.extend(
+            outcome
+                .findings
+                .into_iter()
+                .map(|finding| Finding { message: label(finding.message), ..finding }),
+        );
+        all.assumptions.extend(outcome.assumptions.into_iter().map(label));
+        all.notes.extend(outcome.notes.into_iter().map(label));
+        all.warnings.extend(outcome.warnings.into_iter().map(label));
+    }
+    Ok(all)
 }

@@ -3,12 +3,14 @@
 //! Constructors fold constants and easy identities, so a problem with no unknowns never reaches the
 //! solver. A term's operands always have smaller ids than the term.
 
+mod known;
 mod op;
 
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::{SmallVec, smallvec};
 
+pub use known::Known;
 pub use op::{BinaryOp, Width, mask, signed};
 
 /// A term of one [`Terms`] table. Equal ids mean equal structure.
@@ -24,6 +26,11 @@ impl Term {
     /// The position in the table, for side tables.
     pub fn index(self) -> usize {
         self.0 as usize
+    }
+
+    /// The term with this [`Self::index`].
+    pub fn from_index(index: usize) -> Self {
+        Self(index as u32)
     }
 }
 
@@ -60,19 +67,26 @@ impl Node {
 #[derive(Clone, Debug)]
 pub struct Terms {
     nodes: IndexSet<(Node, Width), FxBuildHasher>,
+    known: Vec<Known>,
 }
 
 impl Default for Terms {
     fn default() -> Self {
         let mut nodes = IndexSet::with_capacity_and_hasher(64, FxBuildHasher);
         nodes.extend([(Node::Const(0), 1), (Node::Const(1), 1)]);
-        Self { nodes }
+        Self { nodes, known: vec![Known::exactly(0), Known::exactly(1)] }
     }
 }
 
 impl Terms {
     fn intern(&mut self, node: Node, width: Width) -> Term {
-        Term(self.nodes.insert_full((node, width)).0 as u32)
+        let known = self.derive_known(node, width);
+        let node = if known.min == known.max { Node::Const(known.min) } else { node };
+        let (index, is_new) = self.nodes.insert_full((node, width));
+        if is_new {
+            self.known.push(known);
+        }
+        Term(index as u32)
     }
 
     /// One more than the largest [`Term::index`].
@@ -148,7 +162,7 @@ impl Terms {
                     self.binary_const(Eq, x, y)
                 }
             }
-            _ => self.intern(Node::Binary(op, a, b), result_width),
+            _ => self.reduce(op, a, b).unwrap_or_else(|| self.intern(Node::Binary(op, a, b), result_width)),
         }
     }
 
@@ -214,6 +228,17 @@ impl Terms {
     /// `a == b`.
     pub fn equal(&mut self, a: Term, b: Term) -> Term {
         self.binary(BinaryOp::Eq, a, b)
+    }
+
+    /// The same operation as `term` on other operands, which have the widths of its own.
+    pub fn rebuild(&mut self, term: Term, operands: &[Term]) -> Term {
+        match self.node(term) {
+            Node::Const(_) | Node::Unknown(_) => term,
+            Node::Binary(op, ..) => self.binary(op, operands[0], operands[1]),
+            Node::Select(..) => self.select(operands[0], operands[1], operands[2]),
+            Node::Resize(_) => self.resize(operands[0], self.width(term)),
+            Node::SignExtend(_) => self.sign_extend(operands[0], self.width(term)),
+        }
     }
 
     /// The terms that `root` is built from, itself included, operands first. It does not enter

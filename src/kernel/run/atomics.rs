@@ -1,0 +1,545 @@
+//! Atomics whose values are needed: each read chooses its write, and each store its place in coherence.
+//!
+//! A read chooses among the writes made so far that coherence allows, or chooses to wait for a later one.
+//! Waiting becomes an option only once a run has seen a write that the read did not come before.
+
+use std::rc::Rc;
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::memory::{MemoryId, Place, Touch};
+use super::release::{Published, Reach, Release};
+use super::state::{Lane, Status};
+use super::trail::ChoiceId;
+use super::{Halt, Run, Running};
+use crate::isa::{Order, RmwOp};
+use crate::kernel::code::{LoopId, Pc};
+use crate::kernel::order::{Clock, Flavour, Plane, Record, Stamp};
+use crate::kernel::symbolic::{Origin, Value};
+use crate::term::{BinaryOp, Width};
+
+/// The writes to one location, in coherence order. The first is what it held before.
+pub struct History {
+    bytes: u32,
+    writes: Vec<Write>,
+    /// The reads that cannot yet choose to wait.
+    reads: Vec<(Stamp, ChoiceId)>,
+}
+
+struct Write {
+    /// Writes are numbered in the order that the run makes them.
+    number: u32,
+    value: Value,
+    by: Option<(Stamp, Flavour)>,
+    readers: Vec<Stamp>,
+    /// Whether it is the write of a read-modify-write that read the one before it.
+    is_glued: bool,
+    published: Rc<Published>,
+    /// What its own thread has released on this location.
+    own: Option<Release>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Update {
+    Load,
+    /// A load that waits until the comparison, or its negation, holds of the value and this one in some order.
+    Await {
+        op: BinaryOp,
+        other: Value,
+        is_swapped: bool,
+        holds: bool,
+    },
+    Store(Value),
+    Modify(RmwOp, Value),
+    Swap {
+        expected: Value,
+        new: Value,
+        failure_order: Order,
+    },
+}
+
+/// One atomic access of up to 8 bytes.
+#[derive(Clone, Copy)]
+pub struct Atomic<'v> {
+    pub place: Place,
+    pub touch: Touch<'v>,
+    pub order: Order,
+    pub reach: Reach,
+    pub update: Update,
+    /// Whether it counts as a read; `red` does not.
+    pub observes: bool,
+}
+
+type Location = (MemoryId, i64);
+
+/// A read in a trip that may turn out to be idle.
+#[derive(Clone, Copy)]
+struct Seen {
+    location: Location,
+    number: u32,
+    value: Value,
+    /// The first write that it could have read.
+    since: u32,
+    reader: Stamp,
+}
+
+/// The state at the start of a trip.
+pub struct Idle {
+    carried: Vec<Value>,
+    changes: u32,
+    clock: Clock,
+    seen: usize,
+}
+
+enum Wake {
+    /// Any of these locations gets a write from this number on, of another value if one is given.
+    Writes(Vec<(Location, Option<Value>)>, u32),
+    /// [`State::changes`] is no longer this.
+    Change(u32),
+    /// The total order has more than this many operations.
+    Fences(u32),
+}
+
+#[derive(Default)]
+pub struct State {
+    /// How many times any needed value has changed.
+    pub changes: u32,
+    writes: u32,
+    sleepers: Vec<(Lane, Pc, Wake)>,
+    /// For a thread that has waited, the first write that it may read.
+    since: FxHashMap<usize, u32>,
+    seen: FxHashMap<usize, Vec<Seen>>,
+    /// The sequentially consistent operations so far: what they hand on, and those that cannot yet wait.
+    total_order: Rc<Published>,
+    fences: Vec<(Stamp, Option<ChoiceId>)>,
+    /// Whether a thread has spun or waited for a write.
+    pub has_waited: bool,
+}
+
+impl State {
+    /// Whether sequentially consistent operations may order more than the run has let them.
+    pub fn has_unordered_fences(&self) -> bool {
+        self.writes > 0
+            && self.total_order.releases.is_empty()
+            && !self.fences.iter().map(|fence| fence.0.agent).all_equal()
+    }
+}
+
+impl Run<'_> {
+    /// Whether a moment is past for the lane, as far as coherence goes.
+    pub(super) fn is_behind(&self, lane: Lane, stamp: Stamp, shared: bool) -> bool {
+        let thread = &self.threads[lane.thread];
+        stamp.agent == thread.agent
+            || [Plane::All, Plane::Space(shared), Plane::Coherence]
+                .iter()
+                .any(|&plane| thread.clock.knows(plane, stamp))
+    }
+
+    fn history(&mut self, (memory, offset): Location) -> &mut History {
+        self.memories.all[memory].histories.get_mut(&offset).expect("the location has been opened")
+    }
+
+    fn open_history(&mut self, place: Place, offset: i64, bytes: u32) {
+        if self.memories.all[place.memory]
+            .histories
+            .get(&offset)
+            .is_some_and(|history| history.bytes == bytes)
+        {
+            return;
+        }
+        self.close_histories(place.memory, offset, bytes);
+        let first = self.new_write(Value::Fixed(0), None);
+        let writes = vec![Write { value: self.load(place, bytes), ..first }];
+        self.memories.all[place.memory]
+            .histories
+            .insert(offset, History { bytes, writes, reads: Vec::new() });
+    }
+
+    fn close_histories(&mut self, memory: MemoryId, offset: i64, bytes: u32) {
+        let histories = &mut self.memories.all[memory].histories;
+        let overlapping = histories
+            .range(offset - 7..offset + i64::from(bytes))
+            .filter(|(at, history)| *at + i64::from(history.bytes) > offset);
+        for at in overlapping.map(|(&at, _)| at).collect_vec() {
+            histories.remove(&at);
+        }
+    }
+
+    fn new_write(&mut self, value: Value, by: Option<(Stamp, Flavour)>) -> Write {
+        self.atomics.writes += 1;
+        Write {
+            number: self.atomics.writes,
+            value,
+            by,
+            readers: Vec::new(),
+            is_glued: false,
+            published: Rc::default(),
+            own: None,
+        }
+    }
+
+    /// Stores a plain value. Unless it races, it comes after every write to its bytes so far.
+    pub(super) fn store_plain(&mut self, lane: Lane, place: Place, bytes: u32, value: Value) {
+        self.store(lane, place, bytes, value);
+        let (histories, Some(offset)) = (&self.memories.all[place.memory].histories, place.offset.as_fixed())
+        else {
+            return;
+        };
+        if histories.get(&offset).is_some_and(|history| history.bytes == bytes) {
+            let (value, now) = (self.load(place, bytes), self.threads[lane.thread].now());
+            let write = self.new_write(value, Some((now, Flavour::WRITE)));
+            self.history((place.memory, offset)).writes.push(write);
+        } else if !histories.is_empty() {
+            self.close_histories(place.memory, offset, bytes);
+        }
+    }
+
+    fn sleep(&mut self, lane: Lane, status: Status, resume: Pc, wake: Wake) {
+        self.threads[lane.thread].status = status;
+        self.atomics.sleepers.push((lane, resume, wake));
+    }
+
+    /// Lets the lane try its step again once anything has changed.
+    pub(super) fn sleep_until_change(&mut self, lane: Lane) {
+        self.sleep(lane, Status::Spinning(lane.pc), lane.pc, Wake::Change(self.atomics.changes));
+    }
+
+    /// Wakes the threads whose wait is over. Returns whether there were any.
+    pub(super) fn wake_sleepers(&mut self) -> bool {
+        self.session.work += self.atomics.sleepers.len() as u64 / 4;
+        let is_over = |(.., wake): &(Lane, Pc, Wake)| match wake {
+            Wake::Change(before) => self.atomics.changes != *before,
+            Wake::Fences(before) => self.atomics.fences.len() as u32 > *before,
+            Wake::Writes(locations, since) => locations.iter().any(|&((memory, offset), old)| {
+                let history = self.memories.all[memory].histories.get(&offset);
+                history.is_none_or(|history| {
+                    history.writes.iter().any(|write| write.number >= *since && Some(write.value) != old)
+                })
+            }),
+        };
+        // One at a time, since the first to wake often takes what the others were waiting for.
+        let Some(first) = self.atomics.sleepers.iter().position(is_over) else { return false };
+        let (lane, resume, _) = self.atomics.sleepers.remove(first);
+        self.wake(lane, resume);
+        true
+    }
+
+    /// Makes an atomic access. Returns the value read or stored, or nothing if the lane must try again later.
+    pub(super) fn atomic(&mut self, lane: Lane, atomic: Atomic) -> Running<Option<Value>> {
+        let (Atomic { place, touch, .. }, width) = (atomic, 8 * atomic.touch.bytes as Width);
+        let Some(offset) = place.offset.as_fixed() else {
+            return self.unsupported(lane.pc, "an atomic whose value is needed has an open address");
+        };
+        let (location, shared) = ((place.memory, offset), self.memories.all[place.memory].owner.is_shared());
+        self.open_history(place, offset, touch.bytes);
+        let writes = &self.memories.all[place.memory].histories[&offset].writes;
+        let is_known = |write: &Write| {
+            write
+                .by
+                .iter()
+                .map(|by| &by.0)
+                .chain(&write.readers)
+                .any(|&stamp| self.is_behind(lane, stamp, shared))
+        };
+        let first = writes.iter().rposition(is_known).unwrap_or(0);
+        let is_free = |at: usize| writes.get(at + 1).is_none_or(|next| !next.is_glued);
+        let visible = (first..writes.len())
+            .rev()
+            .map(|at| (at, writes[at].number, writes[at].value, is_free(at)))
+            .collect_vec();
+        self.session.work += 8 + visible.len() as u64;
+        if let Update::Store(value) = atomic.update {
+            let gaps = visible.iter().filter(|option| option.3).collect_vec();
+            let after = gaps[self.session.trail.choose(gaps.len()).0].0;
+            self.let_reads_wait(lane, location, shared);
+            self.touch(lane, place, touch)?;
+            self.add_write(lane, atomic, after, value, false);
+            return Ok(Some(value));
+        }
+        let since = self.atomics.since.get(&lane.thread).copied().unwrap_or(0);
+        let mut options = Vec::new();
+        for &(at, _, value, is_free) in visible.iter().filter(|option| option.1 >= since) {
+            let is_readable = match atomic.update {
+                Update::Await { op, other, is_swapped, holds } => {
+                    let (a, b) = if is_swapped { (other, value) } else { (value, other) };
+                    let comparison = self.symbols().binary(op, a, b, width);
+                    self.decide(comparison, !holds)? == holds
+                }
+                Update::Swap { expected, .. } if !is_free => {
+                    let is_equal = self.symbols().binary(BinaryOp::Eq, value, expected, width);
+                    !self.decide(is_equal, false)?
+                }
+                Update::Modify(..) => is_free,
+                _ => true,
+            };
+            options.extend(is_readable.then_some((at, value)));
+        }
+        let choice = (!options.is_empty()).then(|| self.session.trail.choose(options.len()));
+        let Some((&(at, old), choice)) =
+            choice.and_then(|(taken, choice)| Some((options.get(taken)?, choice)))
+        else {
+            let is_stuck = options.is_empty()
+                && !self.atomics.since.contains_key(&lane.thread)
+                && matches!(atomic.update, Update::Await { .. });
+            let next = self.atomics.writes + 1;
+            if is_stuck {
+                self.atomics.has_waited = true;
+                self.touch(lane, place, touch)?;
+            } else {
+                self.atomics.since.insert(lane.thread, next);
+            }
+            let status = if is_stuck { Status::Spinning(lane.pc) } else { Status::Hoping };
+            self.sleep(lane, status, lane.pc, Wake::Writes(vec![(location, None)], next));
+            return Ok(None);
+        };
+        self.atomics.since.remove(&lane.thread);
+        let (new, order) = match atomic.update {
+            Update::Modify(op, operand) => (Some(self.modified(op, old, operand, width)), atomic.order),
+            Update::Swap { expected, new, failure_order } => {
+                let is_equal = self.symbols().binary(BinaryOp::Eq, old, expected, width);
+                if self.decide(is_equal, true)? { (Some(new), atomic.order) } else { (None, failure_order) }
+            }
+            _ => (None, atomic.order),
+        };
+        if matches!(atomic.update, Update::Modify(..) | Update::Swap { .. }) {
+            self.let_reads_wait(lane, location, shared);
+        }
+        let reader = self.threads[lane.thread].now();
+        self.history(location).reads.push((reader, choice));
+        let source = &mut self.history(location).writes[at];
+        source.readers.push(reader);
+        let (number, by, published) = (source.number, source.by, source.published.clone());
+        self.atomics.seen.entry(lane.thread).or_default().push(Seen {
+            location,
+            number,
+            value: old,
+            since,
+            reader,
+        });
+        let is_strong = by.is_some_and(|(stamp, flavour)| {
+            flavour.is_atomic_with(touch.flavour, self.distance(stamp.agent, reader.agent))
+        });
+        if is_strong && atomic.observes {
+            self.observe(lane, &published, order, atomic.reach);
+        }
+        self.touch(
+            lane,
+            place,
+            Touch { flavour: Flavour { writes: new.is_some(), ..touch.flavour }, ..touch },
+        )?;
+        if let Some(new) = new {
+            self.add_write(lane, atomic, at, new, is_strong);
+        }
+        Ok(Some(old))
+    }
+
+    /// Lets each earlier read that need not come before the lane choose to wait, in a later run.
+    fn let_reads_wait(&mut self, lane: Lane, location: Location, shared: bool) {
+        let mut reads = std::mem::take(&mut self.history(location).reads);
+        self.session.work += reads.len() as u64;
+        reads.retain(|&(stamp, choice)| {
+            let is_before = self.is_behind(lane, stamp, shared);
+            if !is_before {
+                self.session.trail.allow_waiting(choice);
+            }
+            is_before
+        });
+        self.history(location).reads = reads;
+    }
+
+    /// Puts a write right after another, whose releases it passes on if `continues`.
+    fn add_write(&mut self, lane: Lane, atomic: Atomic, after: usize, value: Value, continues: bool) {
+        let (location, now) =
+            ((atomic.place.memory, atomic.place.offset.constant), self.threads[lane.thread].now());
+        let (rules, warp_size) = (self.setup.rules, self.launch.warp_size());
+        let writes = &self.history(location).writes;
+        let mut published = if continues && rules.updates_pass_releases_on {
+            (*writes[after].published).clone()
+        } else {
+            Published::default()
+        };
+        let earlier = writes.iter().rfind(|write| write.by.is_some_and(|by| by.0.agent == now.agent));
+        let mut own = earlier.and_then(|write| write.own.clone()).filter(|_| rules.stores_pass_releases_on);
+        if atomic.touch.flavour.is_strong() {
+            own.iter().for_each(|release| published.add(release, warp_size));
+            self.publish(lane, &mut published, atomic.order, atomic.reach);
+        }
+        if atomic.order.releases() {
+            let own_moment = Some((atomic.reach.plane, now));
+            own = Some(Release { own: own_moment, ..self.release(lane, atomic.reach) });
+        }
+        self.threads[lane.thread].tick();
+        let write = self.new_write(value, Some((now, atomic.touch.flavour)));
+        let is_glued = !matches!(atomic.update, Update::Store(_));
+        let writes = &mut self.history(location).writes;
+        writes.insert(after + 1, Write { is_glued, published: Rc::new(published), own, ..write });
+        let has_changed = writes[after].value != value;
+        if after + 2 == writes.len() && has_changed {
+            self.store(lane, atomic.place, atomic.touch.bytes, value);
+        } else if has_changed {
+            self.note_change(lane);
+        }
+    }
+
+    /// What a read-modify-write stores.
+    fn modified(&mut self, op: RmwOp, old: Value, operand: Value, width: Width) -> Value {
+        use BinaryOp::*;
+        let symbols = self.symbols();
+        let (zero, one) = (Value::Fixed(0), Value::Fixed(1));
+        let mut apply = |op, a, b| symbols.binary(op, a, b, width);
+        let (condition, then, otherwise) = match op {
+            RmwOp::Exchange | RmwOp::CompareExchange => return operand,
+            RmwOp::Add => return apply(Add, old, operand),
+            RmwOp::Sub => return apply(Sub, old, operand),
+            RmwOp::And => return apply(And, old, operand),
+            RmwOp::Or => return apply(Or, old, operand),
+            RmwOp::Xor => return apply(Xor, old, operand),
+            RmwOp::Nand => {
+                let both = apply(And, old, operand);
+                return apply(Xor, both, Value::Fixed(u64::MAX));
+            }
+            RmwOp::SMin => (apply(SLt, old, operand), old, operand),
+            RmwOp::SMax => (apply(SLt, old, operand), operand, old),
+            RmwOp::UMin => (apply(ULt, old, operand), old, operand),
+            RmwOp::UMax => (apply(ULt, old, operand), operand, old),
+            RmwOp::Inc => (apply(ULt, old, operand), apply(Add, old, one), zero),
+            RmwOp::Dec => {
+                let less = apply(Sub, old, one);
+                (apply(ULt, less, operand), less, operand)
+            }
+            RmwOp::FAdd | RmwOp::FSub | RmwOp::FMin | RmwOp::FMax => {
+                let args = [old, operand].map(|value| symbols.term(value, width)).into();
+                let function = symbols.function(&format!("{op:?}"));
+                return Value::Open(symbols.unknown(Origin::Applied { function, result: 0, args }, width));
+            }
+        };
+        symbols.select(condition, then, otherwise, width)
+    }
+
+    /// Combines values as a warp's reduction does.
+    pub(super) fn reduce(&mut self, op: RmwOp, values: &[Value], width: Width) -> Value {
+        values[1..].iter().fold(values[0], |all, &value| self.modified(op, all, value, width))
+    }
+
+    /// Whether a strong write has been read, perhaps through read-modify-writes, by something before the lane.
+    pub(super) fn has_observed(&self, lane: Lane, memory: MemoryId, write: &Record, at: i64) -> bool {
+        let histories = &self.memories.all[memory].histories;
+        let Some((_, history)) =
+            histories.range(..=at).next_back().filter(|_| self.setup.rules.observation_orders)
+        else {
+            return false;
+        };
+        let stamp = Stamp { agent: write.thread, time: write.time };
+        let Some(start) = history.writes.iter().rposition(|other| other.by == Some((stamp, write.flavour)))
+        else {
+            return false;
+        };
+        let thread = &self.threads[lane.thread];
+        let is_before = |&reader: &Stamp| {
+            (reader.agent == thread.agent || thread.clock.knows(Plane::All, reader))
+                && write.flavour.scope >= self.distance(reader.agent, write.thread)
+        };
+        let chain = history.writes[start..]
+            .iter()
+            .enumerate()
+            .take_while(|(index, write)| *index == 0 || write.is_glued);
+        chain.flat_map(|(_, write)| &write.readers).any(is_before)
+    }
+
+    /// Takes the next place in the order of sequentially consistent operations, or waits for another to.
+    pub(super) fn join_total_order(&mut self, lane: Lane, reach: Reach) -> bool {
+        let now = self.threads[lane.thread].now();
+        if !self.setup.mode.orders_fences {
+            if self.atomics.fences.len() < 2
+                && self.atomics.fences.iter().all(|fence| fence.0.agent != now.agent)
+            {
+                self.atomics.fences.push((now, None));
+            }
+            return true;
+        }
+        let (taken, choice) = self.session.trail.choose(1);
+        if taken == 1 {
+            self.sleep(lane, Status::Hoping, lane.pc, Wake::Fences(self.atomics.fences.len() as u32));
+            return false;
+        }
+        self.session.work += self.atomics.fences.len() as u64;
+        for at in 0..self.atomics.fences.len() {
+            if let (stamp, Some(earlier)) = self.atomics.fences[at]
+                && !self.is_behind(lane, stamp, false)
+                && reach.scope >= self.distance(stamp.agent, now.agent)
+            {
+                self.session.trail.allow_waiting(earlier);
+                self.atomics.fences[at].1 = None;
+            }
+        }
+        self.atomics.fences.push((now, Some(choice)));
+        let earlier = self.atomics.total_order.clone();
+        self.acquire(lane, &earlier, reach);
+        let release = self.release(lane, reach);
+        Rc::make_mut(&mut self.atomics.total_order).add(&release, self.launch.warp_size());
+        true
+    }
+
+    fn trip_state(&self, lane: Lane, id: LoopId) -> Idle {
+        let (shape, thread) = (&self.code.loops[id], &self.threads[lane.thread]);
+        Idle {
+            carried: shape.others.iter().map(|&reg| self.get(lane, reg.into())).collect(),
+            changes: if shape.meets { self.blocks[lane.block].changes } else { thread.changes },
+            clock: thread.clock.clone(),
+            seen: self.atomics.seen.get(&lane.thread).map_or(0, Vec::len),
+        }
+    }
+
+    pub(super) fn start_trip(&mut self, lane: Lane, id: LoopId) {
+        self.loop_state(lane, id).idle = Some(self.trip_state(lane, id));
+    }
+
+    /// Ends a trip. If it has changed nothing, so would the next, and the lane sleeps until memory changes.
+    pub(super) fn spins(&mut self, lane: Lane, id: LoopId) -> Running<bool> {
+        let (shape, now) = (&self.code.loops[id], self.trip_state(lane, id));
+        let before = self
+            .loop_state(lane, id)
+            .idle
+            .take()
+            .filter(|before| before.carried == now.carried && before.changes == now.changes);
+        let seen = before
+            .as_ref()
+            .zip(self.atomics.seen.get(&lane.thread))
+            .map_or(Vec::new(), |(before, seen)| seen[before.seen..].to_vec());
+        let has_failed = std::mem::take(&mut self.threads[lane.thread].has_failed_a_test);
+        let Some(before) = before.filter(|_| !shape.meets || !seen.is_empty()) else {
+            self.loop_state(lane, id).idle = Some(now);
+            return Ok(false);
+        };
+        if has_failed || seen.iter().any(|seen| self.is_stale(seen)) {
+            return Err(Halt::Redundant);
+        }
+        let next = self.atomics.writes + 1;
+        if let ([only], false) = (&seen[..], shape.meets) {
+            // The trip might as well not have happened, and waiting at its read need not be tried too.
+            self.threads[lane.thread].clock = before.clock;
+            if let Some(history) = self.memories.all[only.location.0].histories.get_mut(&only.location.1) {
+                history.reads.retain(|read| read.0 != only.reader);
+            }
+            self.atomics.since.insert(lane.thread, next);
+        }
+        self.start_trip(lane, id);
+        let wake = match seen.is_empty() {
+            true => Wake::Change(self.atomics.changes),
+            false => Wake::Writes(seen.iter().map(|seen| (seen.location, Some(seen.value))).collect(), next),
+        };
+        self.atomics.has_waited = true;
+        self.sleep(lane, Status::Spinning(shape.steps.end - 1), shape.steps.start, wake);
+        Ok(true)
+    }
+
+    /// Whether a read could have taken a later write of another value, as it does in another run.
+    fn is_stale(&self, seen: &Seen) -> bool {
+        let Some(history) = self.memories.all[seen.location.0].histories.get(&seen.location.1) else {
+            return false;
+        };
+        let mut later = history.writes.iter().skip_while(|write| write.number != seen.number);
+        later.any(|write| write.number >= seen.since && write.value != seen.value)
+    }
+}

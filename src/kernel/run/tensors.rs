@@ -1,0 +1,224 @@
+//! Operations whose footprint a descriptor gives: tensor copies and `wgmma`.
+
+use itertools::Itertools;
+
+use super::copies::QueueId;
+use super::memory::{Owner, Place, Touch};
+use super::state::Lane;
+use super::{Run, Running};
+use crate::isa::{Order, Proxy, ProxyFence, Scope, Space, TensormapField, Wgmma};
+use crate::kernel::order::{Flavour, OperationId};
+use crate::kernel::symbolic::{Offset, Value};
+use crate::limits::Stop;
+use crate::program::Operand;
+use crate::term::{BinaryOp, Term};
+
+const MAP_BYTES: u32 = 128;
+const MAX_RANK: usize = 5;
+/// The start of the reason for `unknown` when a box is not known, since races found until then are suspect.
+pub const UNKNOWN_BOX: &str = "the box of a tensor map is not known";
+
+/// The fields of a tensor map that the kernel builds, innermost dimension first.
+#[derive(Clone, Default)]
+pub struct TensorMap {
+    address: Option<Value>,
+    element_bytes: Option<u64>,
+    box_sizes: [Option<u64>; MAX_RANK],
+    sizes: [Option<Value>; MAX_RANK],
+    /// In bytes, for the dimensions after the first.
+    strides: [Option<Value>; MAX_RANK],
+    is_irregular: bool,
+}
+
+impl Run<'_> {
+    pub(super) fn replace_in_map(
+        &mut self,
+        lane: Lane,
+        space: Space,
+        field: TensormapField,
+        args: &[Operand],
+    ) -> Running {
+        let place = self.place(lane, self.get(lane, args[0]), space)?;
+        self.write(lane, place, Touch::new(Flavour::WRITE, MAP_BYTES))?;
+        let (operand, key) = (args[args.len() - 1], (place.memory, place.offset));
+        let at = if args.len() > 2 { (self.number(lane, args[1])? as usize).min(MAX_RANK - 1) } else { 0 };
+        let value = self.get(lane, operand);
+        let mut map = self.maps.remove(&key).unwrap_or_default();
+        match field {
+            TensormapField::GlobalAddress => map.address = Some(value),
+            TensormapField::BoxDim => map.box_sizes[at] = Some(self.number(lane, operand)?),
+            TensormapField::GlobalDim => map.sizes[at] = Some(self.symbols().resize(value, 32)),
+            TensormapField::GlobalStride => map.strides[at] = Some(self.symbols().resize(value, 64)),
+            // By the table of element types in PTX ISA 9.7.9.26.
+            TensormapField::Elemtype => {
+                map.element_bytes = [1, 2, 4, 4, 8, 8, 2, 4, 4, 8, 2, 4, 4]
+                    .get(self.number(lane, operand)? as usize)
+                    .copied();
+            }
+            TensormapField::ElementStride => map.is_irregular |= value != Value::Fixed(1),
+            TensormapField::InterleaveLayout => map.is_irregular |= value != Value::Fixed(0),
+            _ => {}
+        }
+        self.maps.insert(key, map);
+        Ok(())
+    }
+
+    /// `tensormap.cp_fenceproxy`, which one lane does for its warp.
+    pub(super) fn copy_map(&mut self, lane: Lane, scope: Scope, args: &[Operand]) -> Running {
+        let to = self.place(lane, self.get(lane, args[0]), Space::Global)?;
+        let from = self.place(lane, self.get(lane, args[1]), Space::Shared)?;
+        self.touch(lane, from, Touch::new(Flavour::READ, MAP_BYTES))?;
+        self.write(lane, to, Touch::new(Flavour::WRITE, MAP_BYTES))?;
+        let map = self.maps.get(&(from.memory, from.offset)).cloned().unwrap_or_default();
+        self.maps.insert((to.memory, to.offset), map);
+        self.proxy_fence(
+            lane,
+            ProxyFence { proxy: Proxy::Tensormap, one_way: Some((Order::Release, scope)), restriction: None },
+        );
+        Ok(())
+    }
+
+    /// Touches the map and the global side of a tensor copy. Returns the bytes in its box, which for a map
+    /// that the host built are given by the user, or else are all that the mbarrier `expects`.
+    pub(super) fn touch_tensor(
+        &mut self,
+        lane: Lane,
+        args: &[Operand],
+        touch: Touch,
+        reading: OperationId,
+        expects: Option<i64>,
+    ) -> Running<u32> {
+        let place = self.place(lane, self.get(lane, args[0]), Space::Generic)?;
+        self.touch(
+            lane,
+            place,
+            Touch::new(Flavour { proxy: Proxy::Tensormap, ..Flavour::READ }, MAP_BYTES).by(reading),
+        )?;
+        let corner =
+            args[1..].iter().map(|&arg| self.session.symbols.resize(self.get(lane, arg), 32)).collect_vec();
+        if let Some(map) = self.maps.get(&(place.memory, place.offset)).cloned() {
+            let touched = self.touch_box(lane, &map, &corner, touch)?;
+            return touched.map_or_else(
+                || self.unsupported(lane.pc, "the tensor map is not a plain, fully set tile map"),
+                Ok,
+            );
+        }
+        let Owner::Buffer { buffer: map, pe } = self.memories.all[place.memory].owner else {
+            return self.unsupported(lane.pc, "the tensor map is in no known buffer");
+        };
+        let rule = "each tensor map from the host describes a buffer of its own, in which boxes at different coordinates do not overlap";
+        self.report.assumptions.insert(rule.into());
+        // A box is then one byte, at an offset made of its coordinates.
+        let mut offset = Offset::fixed(0);
+        for (&coordinate, shift) in corner.iter().zip((0..).step_by(60 / corner.len().max(2))) {
+            let symbols = self.symbols();
+            let wide = symbols.sign_extend(coordinate, 32, 64);
+            let scaled = symbols.binary(BinaryOp::Mul, wide, Value::Fixed(1 << shift), 64);
+            let scaled = symbols.term(scaled, 64);
+            let part = symbols.offset(scaled);
+            offset = symbols.polynomials.add(offset, part);
+        }
+        let memory = self.memory_of(Owner::Tensor { map, pe });
+        self.touch(lane, Place { memory, offset, ..place }, Touch { bytes: 1, align: 1, ..touch })?;
+        let given = self.launch.boxes.get(&map).copied();
+        given.or(expects.filter(|&bytes| bytes > 0).map(|bytes| bytes as u32)).ok_or_else(|| {
+            let name = &self.launch.buffers[map].name;
+            Stop::Unsupported(format!("{UNKNOWN_BOX}: give that of {name} with --tensor-map")).into()
+        })
+    }
+
+    /// Touches each row of a box, as far as it lies inside the tensor.
+    fn touch_box(
+        &mut self,
+        lane: Lane,
+        map: &TensorMap,
+        corner: &[Value],
+        touch: Touch,
+    ) -> Running<Option<u32>> {
+        let rank = corner.len();
+        let extents: Option<Vec<u64>> =
+            map.box_sizes[..rank].iter().map(|size| size.filter(|size| (1..=256).contains(size))).collect();
+        let sizes: Option<Vec<Value>> = map.sizes[..rank].iter().copied().collect();
+        let strides: Option<Vec<Value>> = map.strides[..rank - 1].iter().copied().collect();
+        let (Some(address), Some(element), Some(extents), Some(sizes), Some(strides), false) =
+            (map.address, map.element_bytes, extents, sizes, strides, map.is_irregular)
+        else {
+            return Ok(None);
+        };
+        let bytes = self.copy_size(lane, Value::Fixed(extents.iter().product::<u64>() * element))?;
+        let start = self.place(lane, address, Space::Global)?;
+        if !self.memories.all[start.memory].is_tracked && !touch.flavour.writes {
+            return Ok(Some(bytes));
+        }
+        let strides = [&[Value::Fixed(element)], &strides[..]].concat();
+        let chunk = 16 / element;
+        let steps = extents
+            .iter()
+            .enumerate()
+            .map(|(axis, &extent)| (0..extent).step_by(if axis == 0 { chunk as usize } else { 1 }));
+        for point in steps.multi_cartesian_product() {
+            let symbols = self.symbols();
+            let (mut at, mut guard, mut length) = (address, lane.guard, 16);
+            for axis in 0..rank {
+                let coordinate = symbols.binary(BinaryOp::Add, corner[axis], Value::Fixed(point[axis]), 32);
+                let is_inside = symbols.binary(BinaryOp::ULt, coordinate, sizes[axis], 32);
+                let is_inside = symbols.term(is_inside, 1);
+                guard = symbols.terms.and(guard, is_inside);
+                let wide = symbols.sign_extend(coordinate, 32, 64);
+                let distance = symbols.binary(BinaryOp::Mul, wide, strides[axis], 64);
+                at = symbols.binary(BinaryOp::Add, at, distance, 64);
+                if let (0, Value::Fixed(coordinate), Value::Fixed(size)) = (axis, coordinate, sizes[0]) {
+                    length = size.saturating_sub(coordinate).min(chunk) * element;
+                }
+            }
+            if guard != Term::FALSE {
+                let place = self.place(Lane { guard, ..lane }, at, Space::Global)?;
+                let touch = Touch { bytes: length as u32, ..touch };
+                if touch.flavour.writes {
+                    self.write(lane, place, touch)?
+                } else {
+                    self.touch(lane, place, touch)?
+                }
+            }
+        }
+        Ok(Some(bytes))
+    }
+
+    /// The reads of one warp's part of a `wgmma`: its 16 rows of A, and all of B.
+    pub(super) fn wgmma(&mut self, lane: Lane, shape: Wgmma, args: &[Operand]) -> Running {
+        let touch = Touch::new(self.async_read(), 16).by(self.issue(lane, QueueId::Wgmma));
+        let bits = u64::from(shape.element_bits);
+        let (depth, own_rows) = (u64::from(shape.k), (self.warps[lane.warp].first / 32 % 4 * 16) as u64);
+        let matrices =
+            [(own_rows..own_rows + 16, depth >> u8::from(shape.sparse)), (0..shape.n.into(), depth)];
+        for (index, (rows, depth)) in matrices.into_iter().enumerate().skip(usize::from(!shape.shared_a)) {
+            // The matrix descriptor and the canonical layouts of PTX ISA 9.7.15.5.1.2, in 16-byte chunks.
+            let (descriptor, is_transposed) =
+                (self.number(lane, args[index])?, self.number(lane, args[2 + index])? != 0);
+            let [start, leading, stride] = [0, 16, 32].map(|shift| descriptor >> shift & 0x3fff);
+            let (width, phase, per_chunk) =
+                ([1, 8, 4, 2][(descriptor >> 62) as usize], descriptor >> 49 & 7, 128 / bits);
+            let mut chunks = Vec::new();
+            if is_transposed {
+                let (across, along) = if width == 1 { (stride, leading) } else { (leading, stride) };
+                for (chunk, k) in
+                    (rows.start / per_chunk..rows.end.div_ceil(per_chunk)).cartesian_product(0..depth)
+                {
+                    chunks.push(chunk % width + chunk / width * across + k % 8 * width + k / 8 * along);
+                }
+            } else {
+                for (row, chunk) in rows.cartesian_product(0..depth / per_chunk) {
+                    chunks.push(
+                        row % 8 * width + row / 8 * stride + chunk * if width == 1 { leading } else { 1 },
+                    );
+                }
+            }
+            for chunk in chunks.into_iter().map(|chunk| start + chunk) {
+                let swizzled = chunk ^ (chunk >> 3).wrapping_sub(phase) & (width - 1);
+                let place = self.place(lane, Value::Fixed(16 * swizzled), Space::Shared)?;
+                self.touch(lane, place, touch)?;
+            }
+        }
+        Ok(())
+    }
+}

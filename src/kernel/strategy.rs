@@ -1,0 +1,276 @@
+//! Decides the properties of one launch, by searches that trade exactness against size.
+//!
+//! Any search's findings are real. A proof needs one search that covers the whole launch with no doubt left.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use strum::VariantArray;
+
+use super::Options;
+use super::code::{Action, Code, GLOBAL, LOCAL, Precision, Roots, SHARED};
+use super::facts::Facts;
+use super::launch::{Blocks, Launch, volume};
+use super::run::{Loops, MAX_THREADS, Mode};
+use super::search::{Knowledge, LONGEST_RUN, Search};
+use crate::cat::Model;
+use crate::isa::Operation;
+use crate::program::Stop;
+use crate::verdict::{Outcome, Property, Verdict};
+
+/// The default of `--unroll`.
+const UNROLL: u32 = 160;
+/// A grid of up to this many clusters is first run whole, for up to this much work, which spares the solver.
+const SMALL_GRID: u64 = 64;
+const QUICK_RUN: u64 = 1_500_000;
+
+/// One way to look at a launch.
+struct Attempt<'a> {
+    launch: Launch<'a>,
+    followed: Roots,
+    first_run: u64,
+    /// Whether it stands for all that the user asked about.
+    covers: bool,
+}
+
+struct Checker<'a> {
+    options: &'a Options,
+    facts: Facts,
+    precision: Precision,
+    found: Knowledge,
+    /// For each property that has not failed, `Holds` or the first reason why it is not proved.
+    verdicts: BTreeMap<Property, Verdict>,
+    open: Vec<Property>,
+    notes: Vec<String>,
+}
+
+pub fn check(launch: &Launch, model: &Model, options: &Options) -> Outcome {
+    let precision =
+        Precision { slicing: options.shortcuts.slicing, stored_values: false, followed: Roots::MAX };
+    let code = Code::new(launch, precision);
+    let is_asked = |&property: &Property| match &options.properties[..] {
+        [] => applies(property, &code, model),
+        asked => asked.contains(&property) && property != Property::Condition,
+    };
+    let asked = Property::VARIANTS.iter().copied().filter(is_asked).collect_vec();
+    // Every other proof takes plain reads to have one value each, so it needs to know of races too.
+    let reads_memory = code
+        .steps
+        .iter()
+        .any(|step| step.moves_data && !step.is_followed && step.reads & code.written & !LOCAL != 0);
+    let open = asked.iter().copied().chain(reads_memory.then_some(Property::Race)).unique().collect();
+    let facts = Facts::of(model, &code);
+    let mut checker = Checker {
+        options,
+        facts,
+        precision,
+        found: Knowledge::default(),
+        verdicts: BTreeMap::new(),
+        open,
+        notes: Vec::new(),
+    };
+    let attempts = attempts(launch, &code, options);
+    checker.try_all(&attempts, false);
+    if reads_memory && checker.verdicts.get(&Property::Race) != Some(&Verdict::Holds) {
+        checker.open = asked
+            .iter()
+            .copied()
+            .filter(|&property| {
+                property != Property::Race && checker.verdicts.get(&property) == Some(&Verdict::Holds)
+            })
+            .collect();
+        checker.verdicts.retain(|property, _| !checker.open.contains(property));
+        checker.try_all(&attempts, true);
+    }
+    checker.conclude(launch, model, &asked)
+}
+
+fn applies(property: Property, code: &Code, model: &Model) -> bool {
+    match property {
+        Property::Condition => false,
+        Property::Race => model.defines_races(),
+        Property::Barrier => code.has_barriers(),
+        Property::Assert => {
+            code.steps.iter().any(|step| matches!(step.action, Action::Stop(Stop::AssertionFailed)))
+        }
+        Property::Termination => {
+            code.has_barriers()
+                || !code.loops.is_empty()
+                || code.has(|op| matches!(op, Operation::Nvshmem(_)))
+        }
+    }
+}
+
+fn attempts<'a>(launch: &Launch<'a>, code: &Code, options: &Options) -> Vec<Attempt<'a>> {
+    let followed =
+        code.steps.iter().filter(|step| step.is_followed).fold(0, |all, step| all | step.reads | step.writes);
+    let attempt = |blocks, followed| Attempt {
+        launch: Launch { blocks, ..launch.clone() },
+        followed,
+        first_run: LONGEST_RUN,
+        covers: true,
+    };
+    // Atomics are followed where all who use them are run, and failing that, not at all.
+    let both = |blocks: Blocks, most: Roots| {
+        [Some(attempt(blocks.clone(), most)), (followed & most != 0).then(|| attempt(blocks, 0))]
+            .into_iter()
+            .flatten()
+    };
+    let clusters = launch.fixed_grid().map(|grid| volume(grid) / volume(launch.cluster));
+    let threads = volume(launch.cluster) * volume(launch.block) * u64::from(launch.pes);
+    let fits = clusters.is_some_and(|clusters| clusters.saturating_mul(threads) <= MAX_THREADS);
+    if launch.blocks != Blocks::All {
+        return both(launch.blocks.clone(), if clusters == Some(1) { Roots::MAX } else { SHARED }).collect();
+    }
+    if fits && (clusters == Some(1) || !options.shortcuts.closing_grid) {
+        return both(Blocks::All, Roots::MAX).collect();
+    }
+    let mut attempts = Vec::new();
+    let communicates = followed & GLOBAL != 0;
+    let is_small = fits && clusters.is_some_and(|clusters| clusters <= SMALL_GRID);
+    if is_small {
+        attempts.push(Attempt {
+            first_run: if communicates { LONGEST_RUN } else { QUICK_RUN },
+            ..attempt(Blocks::All, Roots::MAX)
+        });
+    }
+    attempts.extend(both(Blocks::Any, SHARED));
+    if fits {
+        attempts.extend(both(Blocks::All, Roots::MAX).skip(usize::from(is_small && communicates)));
+    }
+    for count in [2, 3].into_iter().filter(|_| clusters.is_none()) {
+        let grid = [0, 1, 2]
+            .map(|axis| launch.grid[axis].or(Some(launch.cluster[axis] * if axis == 0 { count } else { 1 })));
+        attempts.push(Attempt {
+            launch: Launch { grid, ..launch.clone() },
+            covers: false,
+            ..attempt(Blocks::All, Roots::MAX)
+        });
+    }
+    attempts
+}
+
+impl Checker<'_> {
+    fn try_all(&mut self, attempts: &[Attempt], racy_reads: bool) {
+        let unroll = Loops::Unroll(self.options.unroll.unwrap_or(UNROLL));
+        for attempt in attempts {
+            let has_open_loops =
+                !self.options.shortcuts.closing_loops || self.try_one(attempt, Loops::Close, racy_reads);
+            if has_open_loops {
+                self.try_one(attempt, unroll, racy_reads);
+            }
+        }
+    }
+
+    /// Makes one search, unless all is decided. Returns whether it met a loop with an open trip count.
+    fn try_one(&mut self, attempt: &Attempt, loops: Loops, racy_reads: bool) -> bool {
+        if self.open.is_empty() {
+            return false;
+        }
+        let precision = Precision { followed: attempt.followed, ..self.precision };
+        let mode = Mode { precision, loops, racy_reads, orders_fences: false, is_replay: false };
+        let (launch, options, rules) = (&attempt.launch, self.options, self.facts.rules);
+        let mut search =
+            Search { launch, options, rules, mode, wanted: &self.open, first_run: attempt.first_run };
+        let mut known = search.run();
+        self.precision.stored_values = search.mode.precision.stored_values;
+        if !attempt.covers {
+            let size = i64::from(launch.grid[0].unwrap_or(1));
+            known
+                .findings
+                .values_mut()
+                .for_each(|finding| _ = finding.arguments.insert("grid.x".into(), size));
+        }
+        for &property in self.open.iter().filter(|&&property| attempt.covers && !known.fails(property)) {
+            let is_final = attempt.first_run == LONGEST_RUN;
+            match known.doubt(property) {
+                None => _ = self.verdicts.insert(property, Verdict::Holds),
+                Some(reason) if is_final => {
+                    _ = self.verdicts.entry(property).or_insert(Verdict::Unknown(reason))
+                }
+                Some(_) => {}
+            }
+        }
+        if attempt.covers && !racy_reads {
+            self.note_what_holds(&known, launch);
+            self.found.report.assumptions.append(&mut known.report.assumptions);
+            self.found.report.warnings.append(&mut known.report.warnings);
+            self.found.report.harmless.append(&mut known.report.harmless);
+        }
+        self.found.add_findings(&mut known);
+        // A hang or a broken barrier ends the runs early, which no other search would change.
+        let is_broken = self.found.fails(Property::Barrier) || self.found.fails(Property::Termination);
+        self.open.retain(|&property| {
+            let verdict = self.verdicts.get(&property);
+            !(self.found.fails(property)
+                || verdict == Some(&Verdict::Holds)
+                || verdict.is_some() && is_broken)
+        });
+        known.has_open_loops
+    }
+
+    /// Says which memories have no race, when only some arguments make another have one.
+    fn note_what_holds(&mut self, known: &Knowledge, launch: &Launch) {
+        let is_complete =
+            known.report.doubts.iter().all(|doubt| doubt.property.is_some_and(|only| only != Property::Race));
+        let is_conditional = known
+            .findings
+            .values()
+            .any(|finding| finding.property == Property::Race && !finding.arguments.is_empty());
+        let shared = "shared memory".to_owned();
+        let has_shared = launch.shared_bytes != Some(0);
+        if is_complete
+            && is_conditional
+            && has_shared
+            && !known.racy.contains(&shared)
+            && !known.unsettled.contains(&(Property::Race, shared))
+        {
+            self.notes.push("shared memory is race-free for all arguments".into());
+        }
+    }
+
+    fn conclude(mut self, launch: &Launch, model: &Model, asked: &[Property]) -> Outcome {
+        let disagreement = |fact| {
+            format!(
+                "the model {} does not have it that {fact}, which the check of kernels rests on",
+                model.name
+            )
+        };
+        if let Some(fact) = self.facts.too_weak {
+            self.verdicts.values_mut().for_each(|verdict| *verdict = Verdict::Unknown(disagreement(fact)));
+        }
+        let no_races =
+            (!model.defines_races()).then(|| format!("the model {} does not define races", model.name));
+        if let Some(reason) =
+            no_races.or(self.facts.too_strong.filter(|_| !self.found.findings.is_empty()).map(disagreement))
+        {
+            let failed =
+                self.found.findings.drain(..).map(|(_, finding)| finding.property).chain([Property::Race]);
+            self.verdicts.extend(failed.map(|property| (property, Verdict::Unknown(reason.clone()))));
+        }
+        let mut outcome = Outcome { notes: self.notes, ..Outcome::default() };
+        let is_reported =
+            |property: &Property| asked.contains(property) || self.options.properties.is_empty();
+        outcome.findings =
+            self.found.findings.into_values().filter(|finding| is_reported(&finding.property)).collect();
+        outcome.findings.sort_by_key(|finding| {
+            (finding.property, finding.accesses.iter().map(|site| site.line).sorted().collect_vec())
+        });
+        let unknown =
+            || Verdict::Unknown("no search covered the launch; fix more of it with --grid and --arg".into());
+        outcome.results.extend(
+            asked.iter().map(|&property| (property, self.verdicts.remove(&property).unwrap_or_else(unknown))),
+        );
+        outcome.results.extend(outcome.findings.iter().map(|finding| (finding.property, Verdict::Fails)));
+        let report = self.found.report;
+        if !report.harmless.is_empty() {
+            let lines = report.harmless.iter().flat_map(|&(a, b)| [a, b]).sorted().dedup().collect_vec();
+            let listed = lines.iter().take(8).join(", ") + if lines.len() > 8 { " and others" } else { "" };
+            let noun = if lines.len() == 1 { "line" } else { "lines" };
+            outcome.notes.push(format!("unordered writes on {noun} {listed} store one and the same value; --strict counts them as races"));
+        }
+        outcome.assumptions = launch.assumptions.iter().cloned().chain(report.assumptions).collect();
+        outcome.warnings.extend(report.warnings);
+        outcome
+    }
+}
