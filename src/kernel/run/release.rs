@@ -94,7 +94,7 @@ pub struct Acquisition {
 
 fn plane_of(restriction: Option<Restriction>) -> Plane {
     match restriction {
-        None | Some(Restriction::Space(Space::Generic)) => Plane::All,
+        None | Some(Restriction::Space(Space::Generic) | Restriction::Object(_)) => Plane::All,
         Some(Restriction::Space(Space::Shared | Space::SharedCluster) | Restriction::SharedReads) => {
             Plane::Space(true)
         }
