@@ -49,7 +49,9 @@ impl Source {
             let message = format!("the input is over the limit of {} MiB", MAX_INPUT_BYTES >> 20);
             return Err(InputError::whole(name, message));
         }
-        Ok(Self::new(name, encoding_rs::UTF_8.decode(&bytes).0))
+        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        // Some editors end lines with a carriage return alone.
+        Ok(Self::new(name, if text.contains('\n') { text.into_owned() } else { text.replace('\r', "\n") }))
     }
 
     /// The name that messages use.

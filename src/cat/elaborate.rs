@@ -221,7 +221,7 @@ impl Elaborator<'_> {
         if let Value::Node(_, relation) = value {
             self.model.definitions.push(Definition { name: name.to_string(), line: span.line(), relation });
         }
-        if self.model.definitions.len() > MAX_NODES {
+        if self.model.definitions.len() > MAX_NODES || scope.len() > MAX_NODES {
             return Err(span.error(format!("the model is over the limit of {MAX_NODES} definitions")));
         }
         scope.bind(name.clone(), value);

@@ -21,7 +21,7 @@ impl Elaborator<'_> {
         run: impl FnOnce(&mut Self) -> Result<T, InputError>,
     ) -> Result<T, InputError> {
         self.steps += 1;
-        if self.depth > 2 * MAX_DEPTH || self.steps > MAX_STEPS || self.model.size() > MAX_NODES {
+        if self.depth > MAX_DEPTH || self.steps > MAX_STEPS || self.model.size() > MAX_NODES {
             return Err(span.error(format!(
                 "the model nests too deeply, or is over the limit of {MAX_NODES} operators"
             )));

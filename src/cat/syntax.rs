@@ -14,8 +14,8 @@ use crate::source::{InputError, Source};
 #[grammar = "../grammar/cat.pest"]
 struct Grammar;
 
-/// How deeply expressions may nest, and functions call each other.
-pub const MAX_DEPTH: usize = 200;
+/// How deeply expressions may nest, those of the functions that they call included.
+pub const MAX_DEPTH: usize = 120;
 
 pub type Name = Rc<str>;
 
@@ -156,17 +156,6 @@ fn tag(pair: &Pair<Rule>) -> Name {
     pair.as_str()[1..].into()
 }
 
-/// Whether a condition on herd's variants holds when none is set.
-fn holds_by_default(condition: Pair<Rule>) -> bool {
-    let (rule, mut parts) = (condition.as_rule(), condition.into_inner());
-    match rule {
-        Rule::variants => parts.any(holds_by_default),
-        Rule::all_variants => parts.all(holds_by_default),
-        Rule::one_variant => parts.fold(false, |holds, part| holds ^ holds_by_default(part)),
-        _ => rule == Rule::not,
-    }
-}
-
 fn next<'a>(pairs: &mut impl Iterator<Item = Pair<'a, Rule>>) -> Pair<'a, Rule> {
     pairs.next().expect("the grammar demands it")
 }
@@ -234,7 +223,7 @@ impl Reader {
                 Statement::ForAll(name, set, self.body(parts.next(), depth)?)
             }
             Rule::variant => {
-                let skipped = usize::from(!holds_by_default(next(&mut parts)));
+                let skipped = usize::from(!self.holds_by_default(next(&mut parts), depth)?);
                 Statement::Block(self.body(parts.nth(skipped), depth)?)
             }
             Rule::call => Statement::Call {
@@ -296,7 +285,7 @@ impl Reader {
                 Form::Match(subject.into(), arms.collect::<Result<_, InputError>>()?)
             }
             Rule::conditional if parts.len() == 3 => {
-                let skipped = usize::from(!holds_by_default(next(&mut parts)));
+                let skipped = usize::from(!self.holds_by_default(next(&mut parts), depth)?);
                 return inner(next(&mut parts.skip(skipped)));
             }
             Rule::conditional => {
@@ -307,6 +296,19 @@ impl Reader {
             _ => Form::Name(pair.as_str().into()),
         };
         Ok(Expression { form, span })
+    }
+
+    /// Whether a condition on herd's variants holds when none is set.
+    fn holds_by_default(&self, condition: Pair<Rule>, depth: usize) -> Result<bool, InputError> {
+        self.check_depth(&condition, depth)?;
+        let rule = condition.as_rule();
+        let parts = condition.into_inner().map(|part| self.holds_by_default(part, depth + 1));
+        parts.process_results(|mut parts| match rule {
+            Rule::variants => parts.any(|holds| holds),
+            Rule::all_variants => parts.all(|holds| holds),
+            Rule::one_variant => parts.fold(false, |holds, flips| holds ^ flips),
+            _ => rule == Rule::not,
+        })
     }
 
     fn pattern(&self, first: Pair<Rule>, rest: Option<Pair<Rule>>) -> Result<Pattern, InputError> {

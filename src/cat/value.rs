@@ -83,11 +83,16 @@ impl Value {
 
 /// The names in force, innermost first.
 #[derive(Clone, Default)]
-pub struct Scope(Option<Rc<(Name, Value, Scope)>>);
+pub struct Scope(Option<Rc<(Name, Value, Scope)>>, usize);
 
 impl Scope {
     pub fn bind(&mut self, name: Name, value: Value) {
-        *self = Self(Some(Rc::new((name, value, self.clone()))));
+        *self = Self(Some(Rc::new((name, value, self.clone()))), self.1 + 1);
+    }
+
+    /// The number of names, hidden ones included.
+    pub fn len(&self) -> usize {
+        self.1
     }
 
     pub fn get(&self, name: &str) -> Option<&Value> {

@@ -212,6 +212,7 @@ fn what_is_not_supported_is_named_with_its_place() {
         "let rec r = po \\ r",
         "let rec f x = f x\nacyclic f(po)",
         "let rec grow x = grow (x, x)\nacyclic grow(po)",
+        &format!("if {}\"variant\"{} end", "(".repeat(70), ")".repeat(70)),
         "acyclic W",
         "include \"absent.cat\"",
         "acyclic po |",

@@ -246,6 +246,16 @@ fn a_weak_compare_exchange_may_fail_for_no_reason() {
 }
 
 #[test]
+fn spin_loops_in_c_and_opencl_are_closed() {
+    let critical = "int free; do free = 0; while (!atomic_compare_exchange_weak(x, &free, 1)); *e += 1; atomic_store(x, 0);";
+    assert_eq!(verdicts(&c(&[critical, critical], "forall (e=2)")), "ok race-free");
+    let waiting = "OPENCL t\n{ }\nP0@wg 0, dev 0 (global int* x, global atomic_int* f) { *x = 1; atomic_store(f, 1); }\n\
+                   P1@wg 1, dev 0 (global int* x, global atomic_int* f) { while (!atomic_load(f)); int r = *x; }\n\
+                   exists (1:r=0)";
+    assert_eq!(verdicts(waiting), "no race-free");
+}
+
+#[test]
 fn the_operands_of_a_c_operator_are_unsequenced() {
     let writer = "atomic_store_explicit(y, 1, memory_order_relaxed); atomic_store_explicit(x, 2, memory_order_release);";
     let (flag, data) =
@@ -321,6 +331,10 @@ fn titles_and_line_ends_change_nothing() {
         let dressed = format!("{title}\n\n{plain}").replace('\n', "\r\n");
         assert_eq!(states(&dressed), states(&plain), "{title}");
     }
+    assert_eq!(states(&plain.replace(' ', "\u{a0}")), states(&plain));
+    let old_mac =
+        Source::read("t".into(), format!("// A title\n{plain}").replace('\n', "\r").as_bytes()).unwrap();
+    assert_eq!(litmus::parse(&old_mac).unwrap().threads.len(), 2);
 }
 
 #[test]

@@ -12,6 +12,9 @@ use crate::term::BinaryOp;
 /// The most elements that an array may have.
 const MAX_ELEMENTS: u64 = 1_024;
 
+/// The most final values that a test may name.
+const MAX_WATCHES: usize = 4_096;
+
 /// The level that any of the dialects calls `name`.
 pub fn scope_named(name: &str) -> Option<Scope> {
     Some(match name {
@@ -235,6 +238,9 @@ impl<'a> Builder<'a> {
 
     /// A constant, or the final value of a register or location.
     fn watch(&mut self, place: Pair<'a>, listed: bool) -> Read<Expr> {
+        if self.test.watches.len() > MAX_WATCHES {
+            return Err(self.error(&place, format!("a test may name at most {MAX_WATCHES} final values")));
+        }
         let (name, observed) = match place.as_rule() {
             Rule::number => return Ok(self.number(&place)?.into()),
             Rule::register => {

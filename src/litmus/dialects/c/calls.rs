@@ -4,13 +4,13 @@ use enumset::EnumSet;
 use itertools::Itertools;
 
 use super::Function;
-use super::expressions::Value;
+use super::expressions::{Target, Value};
 use crate::cat::EventSet;
 use crate::isa::{Order, RmwOp, Scope};
 use crate::litmus::dialects::builder::{BarrierName, WORD, word};
 use crate::litmus::dialects::frame::scope_named;
 use crate::litmus::dialects::{Dialect, Pair, Read, Rule};
-use crate::litmus::{Access, Attributes, Expr, Op, Rmw};
+use crate::litmus::{Access, Attributes, Expr, Op, Reg, Rmw};
 use crate::term::BinaryOp;
 
 #[derive(Clone, Copy)]
@@ -65,8 +65,16 @@ impl<'a> Function<'_, 'a> {
             return Err(self.builder.error(name, format!("`{}` takes {needed} arguments", name.as_str())));
         }
         let (start, mut operands) = (self.here(), Vec::new());
+        let mut local_expected = None;
         for argument in arguments.by_ref().take(values) {
             let middle = self.here();
+            if matches!(callee, Callee::CompareExchange { .. }) && operands.len() == 1 {
+                local_expected = self.local_pointed_to(&argument);
+                if let Some(register) = local_expected {
+                    operands.push(Expr::from(register).into());
+                    continue;
+                }
+            }
             operands.push(self.expression(argument.clone())?);
             self.unsequence(start, middle, &argument)?;
         }
@@ -95,7 +103,9 @@ impl<'a> Function<'_, 'a> {
             }
             Callee::CompareExchange { weak } => {
                 let object = word(operand(0), attributes);
-                return Ok(self.compare_exchange(object, operand(1), operand(2), order(1), weak).into());
+                let in_memory = || Target::Memory(word(operand(1), Attributes::WEAK), 0);
+                let expected = local_expected.map_or_else(in_memory, |register| Target::Local(register, 0));
+                return Ok(self.compare_exchange(object, expected, operand(2), order(1), weak).into());
             }
             Callee::ThreadFence => {
                 let sets = EventSet::Global | EventSet::Shared;
@@ -115,28 +125,34 @@ impl<'a> Function<'_, 'a> {
         Ok(Value { expr: result.into(), stars })
     }
 
+    /// The local variable in an argument `&name`.
+    fn local_pointed_to(&self, argument: &Pair) -> Option<Reg> {
+        let name = argument.as_str().strip_prefix('&')?.trim();
+        self.builder.find_register(name).filter(|_| !self.parameters.contains_key(name))
+    }
+
     /// The expected value is read with a plain load, and on failure replaced with a plain store (C11 7.17.7.4).
     /// A weak one may fail for no reason.
     fn compare_exchange(
         &mut self,
         access: Access,
-        expected: Expr,
+        expected: Target,
         value: Expr,
         failure: Order,
         weak: bool,
     ) -> Expr {
         let (old, wanted) = (self.builder.temporary(), self.builder.temporary());
-        let (expected, mut succeeds) =
-            (word(expected, Attributes::WEAK), Expr::from(old).op(BinaryOp::Eq, wanted));
+        let mut succeeds = Expr::from(old).op(BinaryOp::Eq, wanted);
         if weak {
             let is_lucky = self.builder.temporary();
             self.builder.emit(Op::Guess(is_lucky));
             succeeds = succeeds.op(BinaryOp::And, is_lucky);
         }
-        self.builder.emit(Op::Load(wanted, expected.clone()));
+        let current = self.load(&expected);
+        self.builder.emit(Op::Assign(wanted, current.expr));
         self.builder.emit(Op::Rmw(Rmw { old, access, value, only_if: Some((succeeds.clone(), failure)) }));
         let done = self.jump_if(succeeds.clone());
-        self.builder.emit(Op::Store(expected, old.into()));
+        self.store(expected, old.into());
         self.land(done);
         succeeds
     }

@@ -173,6 +173,13 @@ impl<'a> Function<'_, 'a> {
         }
     }
 
+    pub fn store(&mut self, target: Target, value: Expr) {
+        self.builder.emit(match target {
+            Target::Local(register, _) => Op::Assign(register, value),
+            Target::Memory(access, _) => Op::Store(access, value),
+        });
+    }
+
     fn value_of(&mut self, operand: Operand) -> Value {
         match operand {
             Operand::Value(value) => value,
@@ -241,7 +248,10 @@ impl<'a> Function<'_, 'a> {
     fn prefixed(&mut self, prefix: Pair<'a>, operand: Operand) -> Read<Operand> {
         if prefix.as_str() == "&" {
             let Operand::Target(Target::Memory(access, stars)) = operand else {
-                return Err(self.builder.error(&prefix, "only shared locations have addresses"));
+                return Err(self.builder.error(
+                    &prefix,
+                    "a local variable has an address only as what a compare-exchange expects",
+                ));
             };
             return Ok(Operand::Value(Value { expr: access.address, stars: stars + 1 }));
         }

@@ -5,7 +5,7 @@ mod expressions;
 
 use rustc_hash::FxHashMap;
 
-use self::expressions::{Target, Value};
+use self::expressions::Value;
 use super::builder::Builder;
 use super::{Dialect, Pair, Read, Rule, children};
 use crate::cat::EventSet;
@@ -241,10 +241,7 @@ impl<'b, 'a> Function<'b, 'a> {
         if let Some(old) = old {
             value = expressions::binary(old, operator, value);
         }
-        self.builder.emit(match target {
-            Target::Local(register, _) => Op::Assign(register, value.expr),
-            Target::Memory(access, _) => Op::Store(access, value.expr),
-        });
+        self.store(target, value.expr);
         Ok(())
     }
 }
