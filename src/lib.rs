@@ -11,6 +11,7 @@ pub mod isa;
 pub mod kernel;
 pub mod limits;
 pub mod litmus;
+pub mod lower;
 pub mod mapping;
 pub mod program;
 pub mod read;

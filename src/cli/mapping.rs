@@ -43,13 +43,22 @@ pub struct MappingArguments {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum ReleaseSequences {
+pub enum ReleaseSequences {
     /// They go on through the thread's later writes (the model scoped-rc11)
     #[value(name = "c++11", alias = "cpp11")]
     Cpp11,
     /// They go on only through read-modify-writes (the model scoped-rc20)
     #[value(name = "c++20", alias = "cpp20")]
     Cpp20,
+}
+
+impl ReleaseSequences {
+    pub fn model(self) -> &'static str {
+        match self {
+            Self::Cpp11 => "scoped-rc11",
+            Self::Cpp20 => "scoped-rc20",
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -132,8 +141,7 @@ pub fn mapping(arguments: &MappingArguments) -> anyhow::Result<Status> {
         Some(_) if !["scoped-rc11", "scoped-rc20"].contains(&table.source.as_str()) => {
             bail!("--release-sequences is for scoped C++, but the table's source is `{}`", table.source)
         }
-        Some(ReleaseSequences::Cpp11) => "scoped-rc11".to_owned(),
-        Some(ReleaseSequences::Cpp20) => "scoped-rc20".to_owned(),
+        Some(rule) => rule.model().to_owned(),
     };
     let target = arguments.target.clone().unwrap_or_else(|| named(&table.target));
     let flags = &arguments.search;

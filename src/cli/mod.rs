@@ -7,6 +7,7 @@ mod explain;
 mod flags;
 mod herd;
 mod ledger;
+mod lower;
 mod mapping;
 mod models;
 mod serve;
@@ -31,6 +32,7 @@ Examples:
   fenceline check kernel.ptx --block 128       look for races in compiler output
   fenceline explain mp.litmus --html mp.html   say why, with a picture
   fenceline mapping scoped-cpp-to-ptx-abi      find the smallest program that a table breaks
+  fenceline lower atomics.ll atomics.ptx       check how a compiler has lowered atomics
   fenceline models ptx > mine.cat              copy a model, to edit and pass to --model
 
 Exit status: 0 nothing wrong, 1 a finding, 2 wrong usage or an unreadable input, 3 something unknown.";
@@ -57,6 +59,8 @@ enum Command {
     Compare(mapping::CompareArguments),
     /// Check certificates, without searching again
     Verify(evidence::Arguments),
+    /// Check that a compiler has lowered atomics correctly, function by function
+    Lower(Box<lower::Arguments>),
     /// List the bundled models and mapping tables, or print one
     Models(models::Arguments),
     /// Start the playground on localhost
@@ -108,6 +112,7 @@ fn run(command: Command) -> anyhow::Result<Status> {
         Command::Mapping(arguments) => mapping::mapping(&arguments),
         Command::Compare(arguments) => mapping::compare(&arguments),
         Command::Verify(arguments) => evidence::verify(&arguments),
+        Command::Lower(arguments) => lower::run(&arguments),
         Command::Models(arguments) => models::run(&arguments),
         Command::Serve(arguments) => serve::run(&arguments),
         Command::Completions { shell } => {

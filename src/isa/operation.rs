@@ -139,6 +139,10 @@ pub struct Access {
     pub one_space: bool,
     /// The order of an LLVM `cmpxchg` that fails.
     pub failure_order: Option<Order>,
+    /// A weak compare-exchange, which can fail although it finds what it expects.
+    pub spurious: bool,
+    /// LLVM's `unordered`, which promises less than the `Relaxed` in `order`.
+    pub unordered: bool,
 }
 
 impl Access {
@@ -157,6 +161,8 @@ impl Access {
             non_coherent: false,
             one_space: false,
             failure_order: None,
+            spurious: false,
+            unordered: false,
         }
     }
 

@@ -155,7 +155,7 @@ impl<'a> Problem<'a> {
     }
 
     /// The tests of a program, each expecting what makes it a counterexample.
-    fn tests(&self, program: &Program) -> [Test; 2] {
+    pub fn tests(&self, program: &Program) -> [Test; 2] {
         let mut source = program.source(self.rows);
         let mut target = program.target(&source, self.rows);
         for (test, model, name) in
@@ -173,21 +173,26 @@ impl<'a> Problem<'a> {
         [source, target]
     }
 
-    /// Has the litmus engine check that a test meets all its expectations.
-    fn confirm(&self, test: &Test, model: &Model) -> Result<(), Stop> {
+    /// Has the litmus engine check whether a test meets all its expectations.
+    pub fn meets_expectations(&self, test: &Test, model: &Model) -> Result<bool, Stop> {
         let conditions = test.conditions.first().map(|_| (Property::Condition, true));
         for (property, holds) in conditions.into_iter().chain(test.expectations.iter().copied()) {
             let options = decide::Options { deadline: self.deadline, ..decide::Options::only(property) };
             let Decision { outcome, .. } = decide::check(test, model, &options);
-            if outcome.results[&property] != Verdict::of(holds) {
-                self.deadline.check()?;
-                return Err(Stop::BadWitness(format!(
-                    "the {} of the {} test is not as found",
-                    property, test.name
-                )));
+            match &outcome.results[&property] {
+                Verdict::Unknown(reason) => {
+                    return self.deadline.check().and(Err(Stop::Unsupported(reason.clone())));
+                }
+                verdict if *verdict != Verdict::of(holds) => return Ok(false),
+                _ => {}
             }
         }
-        Ok(())
+        Ok(true)
+    }
+
+    fn confirm(&self, test: &Test, model: &Model) -> Result<(), Stop> {
+        let wrong = || Stop::BadWitness(format!("the {} test is not as found", test.name));
+        self.meets_expectations(test, model)?.then_some(()).ok_or_else(wrong)
     }
 }
 

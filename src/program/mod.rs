@@ -37,6 +37,8 @@ pub struct Module {
     pub globals: Vec<Global>,
     /// The kernels and other device functions that have a body, in the input's order.
     pub functions: Vec<Function>,
+    /// The names of those that another calls, and that a compiler may therefore inline and drop.
+    pub inlined: Vec<String>,
     /// The launches that the host code makes, in order, without repeats.
     pub launches: Vec<Launch>,
     /// The source positions, by [`PositionId`].

@@ -7,6 +7,7 @@
 //! ```
 
 mod build;
+mod c;
 mod detect;
 mod fault;
 mod host;
@@ -18,6 +19,7 @@ pub mod ptx;
 mod text;
 mod unit;
 
+pub use self::c::Abi;
 use crate::program::{Format, Module};
 use crate::source::{InputError, Source};
 
@@ -40,6 +42,11 @@ pub fn module(source: &Source) -> Result<Module, InputError> {
         ));
     }
     Ok(link::link(unit))
+}
+
+/// Reads C that calls atomic builtins.
+pub fn c_module(source: &Source, abi: Abi) -> Result<Module, InputError> {
+    Ok(link::link(c::read(source, abi)?))
 }
 
 /// Parses PTX without giving it a meaning, for checks of how it is written.

@@ -3,6 +3,7 @@
 pub mod baseline;
 pub mod herd;
 pub mod json;
+pub mod lowering;
 pub mod page;
 pub mod picture;
 pub mod sarif;

@@ -6,6 +6,7 @@ mod pointers;
 mod promote;
 mod simplify;
 
+use itertools::Itertools;
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 
@@ -29,6 +30,9 @@ pub fn link(mut unit: Unit) -> Module {
             callees.chain((!unit.host_only.contains(&function.name)).then_some((root, node))),
         );
     }
+    let called =
+        calls.raw_edges().iter().filter(|edge| edge.source() != root).map(|edge| edge.target().index());
+    unit.module.inlined = called.unique().map(|index| functions[index].name.clone()).collect();
     // Callees come first, so each is simplified once. One that is not done yet is on a cycle.
     let mut done: Vec<Option<Function>> = vec![None; functions.len()];
     let mut linker = inline::Linker::default();

@@ -103,6 +103,8 @@ pub enum Value<'a> {
 pub struct Memory<'a> {
     pub order: Option<Order>,
     pub failure_order: Option<Order>,
+    pub spurious: bool,
+    pub unordered: bool,
     /// The name in `syncscope`.
     pub scope: Option<&'a str>,
     pub volatile: bool,
@@ -227,6 +229,8 @@ pub fn order_named(name: &str) -> Option<Order> {
 impl<'a> Memory<'a> {
     /// Takes in one word of an instruction, if it is an attribute of the access.
     pub fn absorb(&mut self, word: &'a str) {
+        self.unordered |= word == "unordered";
+        self.spurious |= word == "weak";
         match (order_named(word), self.order) {
             (Some(order), None) => self.order = Some(order),
             (Some(order), Some(_)) => self.failure_order = Some(order),

@@ -56,6 +56,8 @@ impl<'a> Lowering<'a, '_> {
             order_written: true,
             scope_written,
             failure_order: memory.failure_order,
+            spurious: memory.spurious,
+            unordered: memory.unordered,
             ..plain
         })
     }

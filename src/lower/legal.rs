@@ -1,0 +1,169 @@
+//! Which loads, stores, atomics and fences a PTX `.target` and `.version` have (PTX ISA 9.7.9 and 9.7.13).
+
+use crate::isa::{
+    Access, DecodeError, Fence, Operation, Order, RmwOp, Scope, Space, Type, TypeClass, decode,
+};
+
+/// What PTX is assembled for. What is not stated rules nothing out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Platform {
+    /// The number in `sm_70`.
+    pub sm: Option<u32>,
+    /// `.version`, as major and minor.
+    pub version: Option<(u32, u32)>,
+}
+
+/// A feature, and the first architecture and version that have it.
+type Feature = (&'static str, u32, (u32, u32));
+
+const ORDERS: Feature = ("a memory order", 70, (6, 0));
+const ATOMIC_SCOPES: Feature = ("a scope on an atomic", 60, (5, 0));
+const CLUSTERS: Feature = ("cluster scope", 90, (7, 8));
+const ONE_SIDED_FENCES: Feature = ("a one-sided fence", 90, (8, 6));
+
+impl Platform {
+    /// Reads an architecture such as `sm_90a`.
+    pub fn new(processor: Option<&str>, version: Option<(u32, u32)>) -> Self {
+        let number = processor.and_then(|name| name.strip_prefix("sm_").or(name.strip_prefix("compute_")));
+        Self {
+            sm: number.and_then(|number| number.trim_end_matches(char::is_alphabetic).parse().ok()),
+            version,
+        }
+    }
+
+    fn lacks(self, (what, sm, version): Feature) -> Option<String> {
+        let (major, minor) = version;
+        match (self.sm.is_some_and(|own| own < sm), self.version.is_some_and(|own| own < version)) {
+            (true, _) => Some(format!("{what} needs .target sm_{sm}")),
+            (_, true) => Some(format!("{what} needs .version {major}.{minor}")),
+            _ => None,
+        }
+    }
+
+    /// Whether accesses and fences can name an order.
+    pub fn has_orders(self) -> bool {
+        self.lacks(ORDERS).is_none()
+    }
+
+    /// Whether `.cluster` can be written.
+    pub fn has_clusters(self) -> bool {
+        self.lacks(CLUSTERS).is_none()
+    }
+
+    /// Whether there are `fence.acquire` and `fence.release`.
+    pub fn has_one_sided_fences(self) -> bool {
+        self.lacks(ONE_SIDED_FENCES).is_none()
+    }
+
+    /// Why the assembler refuses an opcode, if it does and the opcode is of a kind that is checked.
+    pub fn objection(self, opcode: &str) -> Option<String> {
+        let mnemonic = opcode
+            .split('.')
+            .next()
+            .filter(|word| ["ld", "st", "atom", "red", "fence", "membar"].contains(word))?;
+        let has = |qualifier: &str| opcode.split('.').any(|word| word == qualifier);
+        let features = match decode(opcode) {
+            Ok(Operation::Load(access) | Operation::Store(access)) => access_features(access),
+            Ok(Operation::Atomic(access, op) | Operation::Reduce(access, op)) => {
+                atomic_features(access, op, has("noftz"))
+            }
+            Ok(Operation::Fence(fence)) => Ok(fence_features(fence)),
+            // Any other qualifier may be newer than the decoder.
+            Err(DecodeError::Qualifier { qualifier, .. })
+                if is_synchronising(&qualifier) && !has("async") && !has("proxy") =>
+            {
+                Err(format!("`.{qualifier}` does not go with this `{mnemonic}`"))
+            }
+            Err(DecodeError::Missing { what, .. }) if !has("async") && !has("proxy") => {
+                Err(format!("`{mnemonic}` needs {what}"))
+            }
+            _ => return None,
+        };
+        features.map_or_else(Some, |features| features.into_iter().find_map(|feature| self.lacks(feature)))
+    }
+}
+
+fn is_synchronising(qualifier: &str) -> bool {
+    let orders = ["weak", "volatile", "relaxed", "acquire", "release", "acq_rel", "sc", "seq_cst"];
+    orders.contains(&qualifier) || ["cta", "cluster", "gpu", "sys"].contains(&qualifier)
+}
+
+fn present<const N: usize>(features: [(bool, Feature); N]) -> impl Iterator<Item = Feature> {
+    features.into_iter().filter(|&(is_used, _)| is_used).map(|(_, feature)| feature)
+}
+
+fn access_features(access: Access) -> Result<Vec<Feature>, String> {
+    let is_wide = access.element.is_some_and(|element| element.bits == 128);
+    if access.scope_written && matches!(access.space, Space::Local | Space::Const | Space::Param) {
+        return Err(format!("an access to {} memory takes no order or scope", access.space));
+    }
+    if access.mmio && (access.order, access.scope) != (Order::Relaxed, Scope::System) {
+        return Err("`.mmio` needs `.relaxed.sys`".to_owned());
+    }
+    let features = present([
+        (access.scope == Scope::Cluster, CLUSTERS),
+        (access.order_written, ORDERS),
+        (access.space == Space::SharedCluster, ("`.shared::cluster`", 90, (7, 8))),
+        (access.mmio, ("`.mmio`", 70, (8, 2))),
+        (is_wide, ("a 128-bit access", 70, (8, 3))),
+        (
+            is_wide && access.scope_written && access.scope == Scope::System,
+            ("128 bits at system scope", 70, (8, 4)),
+        ),
+    ]);
+    Ok(features.collect())
+}
+
+fn atomic_features(access: Access, op: RmwOp, keeps_subnormals: bool) -> Result<Vec<Feature>, String> {
+    use RmwOp::*;
+    use TypeClass::*;
+    if matches!(access.space, Space::Local | Space::Const | Space::Param) {
+        return Err(format!("there are no atomics on {} memory", access.space));
+    }
+    let mut features = access_features(access)?;
+    features.extend(access.scope_written.then_some(ATOMIC_SCOPES));
+    let Some(Type { class, bits }) = access.element else { return Ok(features) };
+    let is_half = matches!((class, bits), (Float | BFloat, 16) | (PackedFloat | PackedBFloat, 32));
+    let feature = match (op, class, bits) {
+        _ if is_half && !keeps_subnormals => {
+            return Err("an atomic on half-precision numbers needs `.noftz`".to_owned());
+        }
+        _ if access.count > 1 => {
+            let is_global = matches!(access.space, Space::Generic | Space::Global);
+            if !is_global || access.bytes() > 16 || !(is_half || (op, class, bits) == (FAdd, Float, 32)) {
+                return Err("there is no such vector atomic".to_owned());
+            }
+            ("a vector atomic", 90, (8, 1))
+        }
+        (Exchange | CompareExchange, Bits, 128) => ("a 128-bit atomic", 90, (8, 3)),
+        (CompareExchange, Bits, 16) => ("a 16-bit compare-exchange", 70, (6, 3)),
+        (And | Or | Xor, Bits, 64) | (SMin | SMax, Signed, 64) | (UMin | UMax, Unsigned, 64) => {
+            ("this 64-bit atomic", 32, (3, 1))
+        }
+        (Exchange | CompareExchange | And | Or | Xor, Bits, 32 | 64)
+        | (Add, Unsigned, 32 | 64)
+        | (Add | SMin | SMax, Signed, 32)
+        | (Inc | Dec | UMin | UMax, Unsigned, 32)
+        | (FAdd, Float, 32) => return Ok(features),
+        (FAdd, Float, 64) => ("an atomic addition of doubles", 60, (5, 0)),
+        (FAdd, PackedFloat, 32) => ("an atomic on `.f16x2`", 60, (6, 2)),
+        (FAdd, Float, 16) => ("an atomic on `.f16`", 70, (6, 3)),
+        (FAdd, BFloat | PackedBFloat, _) => ("an atomic on `.bf16`", 90, (7, 8)),
+        (Inc | Dec, ..) => return Err("atomic inc and dec exist only for `.u32`".to_owned()),
+        _ => return Err("the atomic operation does not exist for this type".to_owned()),
+    };
+    features.push(feature);
+    Ok(features)
+}
+
+fn fence_features(fence: Fence) -> Vec<Feature> {
+    let features = present([
+        (fence.scope == Scope::Cluster, CLUSTERS),
+        (!fence.membar, ("`fence`", 70, (6, 0))),
+        (
+            fence.restriction.is_none() && matches!(fence.order, Order::Acquire | Order::Release),
+            ONE_SIDED_FENCES,
+        ),
+    ]);
+    features.collect()
+}
