@@ -14,6 +14,8 @@ mod host;
 mod library;
 mod link;
 mod llvm;
+mod mlir;
+mod order;
 mod parameters;
 pub mod ptx;
 mod text;
@@ -32,7 +34,8 @@ pub fn is_compiler_output(source: &Source) -> bool {
 pub fn module(source: &Source) -> Result<Module, InputError> {
     let found = locate(source)?;
     let mut unit = match found.format {
-        Format::Llvm | Format::Mlir => llvm::read(found.text)?,
+        Format::Llvm => llvm::read(found.text)?,
+Format::Mlir => mlir::read(found.text)?,
         Format::Ptx => ptx::read(found.text)?,
     };
     if found.skipped_lines > 0 {

@@ -1,6 +1,7 @@
 //! The order and extent of blocks.
 
 use crate::program::{Block, BlockId, Function, Stop, Terminator};
+use crate::read::order::reverse_postorder;
 
 /// Skips empty blocks, joins straight runs, drops what is unreachable and numbers the rest in reverse postorder.
 pub fn order_blocks(function: &mut Function) {
@@ -16,44 +17,30 @@ pub fn order_blocks(function: &mut Function) {
     let targets: Vec<_> = (0..blocks.len() as u32).filter_map(|index| resolve(BlockId(index))).collect();
     blocks.iter_mut().for_each(|block| block.terminator.map_successors(|next| targets[next.index()]));
 
-    let order = reverse_postorder(blocks);
+    let order = reverse_postorder(blocks.len(), |index| successors(&blocks[index]));
     let mut predecessors = vec![0; blocks.len()];
     predecessors[0] = 1;
-    order
-        .iter()
-        .flat_map(|id| blocks[id.index()].terminator.successors())
-        .for_each(|next| predecessors[next.index()] += 1);
+    order.iter().flat_map(|&index| successors(&blocks[index])).for_each(|next| predecessors[next] += 1);
 
     let mut old: Vec<_> = std::mem::take(blocks).into_iter().map(Some).collect();
     let mut numbers = vec![BlockId(0); old.len()];
-    for id in order {
-        let Some(mut block) = old[id.index()].take() else { continue };
+    for index in order {
+        let Some(mut block) = old[index].take() else { continue };
         while let Terminator::Jump(next) = block.terminator
             && let Some(follower) = old[next.index()].take_if(|_| predecessors[next.index()] == 1)
         {
             block.instructions.extend(follower.instructions);
             (block.terminator, block.site) = (follower.terminator, follower.site);
         }
-        numbers[id.index()] = BlockId(blocks.len() as u32);
+        numbers[index] = BlockId(blocks.len() as u32);
         blocks.push(block);
     }
     blocks.iter_mut().for_each(|block| block.terminator.map_successors(|next| numbers[next.index()]));
 }
 
-/// The reachable blocks, each before its successors except along the back edges of loops.
-fn reverse_postorder(blocks: &[Block]) -> Vec<BlockId> {
-    let mut graph = petgraph::graph::DiGraph::<(), ()>::with_capacity(blocks.len(), 2 * blocks.len());
-    for _ in blocks {
-        graph.add_node(());
-    }
-    for (index, block) in (0u32..).zip(blocks) {
-        graph.extend_with_edges(block.terminator.successors().into_iter().map(|next| (index, next.0)));
-    }
-    let postorder =
-        petgraph::visit::Walker::iter(petgraph::visit::DfsPostOrder::new(&graph, 0.into()), &graph);
-    let mut order: Vec<_> = postorder.map(|node| BlockId(node.index() as u32)).collect();
-    order.reverse();
-    order
+/// The indices of the blocks that can follow one.
+pub fn successors(block: &Block) -> impl Iterator<Item = usize> + use<> {
+    block.terminator.successors().into_iter().map(BlockId::index)
 }
 
 /// A terminator for code that is not understood.

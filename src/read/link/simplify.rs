@@ -1,5 +1,7 @@
 //! Constants, dead code and unused registers.
 
+use super::flow::successors;
+use crate::read::order::graph;
 use crate::program::{Expr, Function, Kind, Operand, Reg, Terminator};
 use crate::read::build::{constant, fold_binary};
 use crate::term::{Width, signed};
@@ -8,7 +10,7 @@ use crate::term::{Width, signed};
 pub fn written_once(function: &Function) -> Vec<bool> {
     let mut writes = vec![0u8; function.registers.len()];
     let mut count = |reg: &Reg, times: u8| writes[reg.index()] = writes[reg.index()].saturating_add(times);
-    function.params.iter().for_each(|param| count(&param.reg, 2));
+    function.params.iter().for_each(|param| count(&param.reg, 1));
     for instruction in function.instructions() {
         instruction
             .kind
@@ -72,6 +74,34 @@ pub fn propagate_constants(function: &mut Function) -> bool {
         }
     }
     cut_a_branch
+}
+
+/// Reads the original in place of a copy, where both are written once and each write dominates what follows it.
+/// The original can then not have been written again without the copy being made again.
+pub fn propagate_copies(function: &mut Function) {
+    let once = written_once(function);
+    let graph = graph(function.blocks.len(), |index| successors(&function.blocks[index]));
+    let dominators = petgraph::algo::dominators::simple_fast(&graph, 0.into());
+    // Blocks are in reverse postorder, so a dominator has a lower index. Far ones are not worth the walk.
+    let dominates = |above: usize, below: usize| {
+        let chain = dominators.dominators((below as u32).into()).into_iter().flatten().take(64);
+        chain.map(|node| node.index()).find(|&index| index <= above) == Some(above)
+    };
+    // For each register that has been written: its block, and the register that stands for it.
+    let mut known: Vec<Option<(usize, Reg)>> = vec![None; once.len()];
+    function.params.iter().filter(|param| once[param.reg.index()]).for_each(|param| known[param.reg.index()] = Some((0, param.reg)));
+    for (index, block) in function.blocks.iter_mut().enumerate() {
+        let original = |known: &[Option<(usize, Reg)>], reg: Reg| known[reg.index()].filter(|own| dominates(own.0, index)).map(|own| own.1);
+        let replace = |known: &[_], operand: Operand| operand.reg().and_then(|reg| original(known, reg)).map_or(operand, Operand::Reg);
+        for instruction in &mut block.instructions {
+            let copied = if let Kind::Assign(_, Expr::Copy(Operand::Reg(reg))) = instruction.kind { original(&known, reg) } else { None };
+            instruction.kind.map_operands(|operand| replace(&known, operand));
+            for &result in instruction.kind.results().iter().filter(|result| once[result.index()]) {
+                known[result.index()] = Some((index, copied.unwrap_or(result)));
+            }
+        }
+        block.terminator.map_operands(|operand| replace(&known, operand));
+    }
 }
 
 /// Whether an instruction matters only for its results. A division also promises that its divisor is not 0, but

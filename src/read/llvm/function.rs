@@ -1,7 +1,5 @@
 //! One function: its parameters, blocks, phis and values.
 
-use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::{DfsPostOrder, Walker};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -14,6 +12,7 @@ use crate::program::{BlockId, Expr, Function, Operand, ParamKind, Reg, Special, 
 use crate::read::build::{Builder, Pointer, Values, constant};
 use crate::read::fault::{Fault, Translated, invalid, unsupported};
 use crate::read::host::function_address;
+use crate::read::order::reverse_postorder;
 use crate::read::parameters::Parameters;
 use crate::read::ptx::{Frame, TENSOR_MAP_ALIGNMENT};
 use crate::read::text::Text;
@@ -94,20 +93,17 @@ pub(super) fn lower<'a>(
 
 impl<'a> Lowering<'a, '_> {
     fn reverse_postorder(&self) -> Vec<usize> {
-        let mut graph = DiGraph::<(), ()>::new();
-        let nodes: Vec<NodeIndex> = self.written.blocks.iter().map(|_| graph.add_node(())).collect();
-        for (block, &node) in self.written.blocks.iter().zip(&nodes) {
-            if let Some(Op::Switch { cases, default, .. }) = block.instructions.last().map(|last| &last.op) {
+        reverse_postorder(self.written.blocks.len(), |index| match self.written.blocks[index].instructions.last() {
+            Some(ast::Instruction { op: Op::Switch { cases, default, .. }, .. }) => {
                 let targets = cases.iter().map(|case| &case.1).chain([default]);
-                graph.extend_with_edges(
-                    targets.filter_map(|label| Some((node, nodes[*self.indices.get(label)?]))),
-                );
+                targets.filter_map(|label| self.indices.get(label).copied()).collect()
             }
-        }
-        let postorder = nodes.first().map(|&entry| DfsPostOrder::new(&graph, entry).iter(&graph));
-        let mut order: Vec<_> = postorder.into_iter().flatten().map(NodeIndex::index).collect();
-        order.reverse();
-        order
+            _ => Vec::new(),
+        })
+    }
+
+    pub fn is_host(&self) -> bool {
+        self.written.is_host
     }
 
     pub fn space(&self, pointer: TypeId) -> Translated<Space> {

@@ -79,7 +79,8 @@ impl<'a> Lowering<'a, '_> {
             (_, Some((_, Some(("nvvm", name))))) => self.nvvm(name, &args, call.returns)?,
             (_, Some((_, Some(("amdgcn", name))))) => self.amdgcn(name, &args, call.returns)?,
             (_, Some((name, _))) => self.intrinsic(stem(name), &args, call.returns)?,
-            _ if name.is_empty() => return unsupported("a call through a function pointer"),
+            _ if name.is_empty() && self.is_host() => Some(self.b.call("a function pointer", &widths, &flatten(&args))),
+_ if name.is_empty() => return unsupported("a call through a function pointer"),
             _ => None,
         };
         if let Some(values) = known {
@@ -96,8 +97,8 @@ impl<'a> Lowering<'a, '_> {
                 Ok(self.b.across_lanes(name, &widths, &flatten(&args)))
             }
             Some(_) if only_computes => Ok(self.b.opaque(name, false, &widths, &flatten(&args))),
-            Some(_) => unsupported(format!("`{name}`")),
-            None => {
+            Some(_) if !self.is_host() => unsupported(format!("`{name}`")),
+            _ => {
                 let name = self.context.module.aliases.get(name).copied().unwrap_or(name);
                 let scalars = |arg: &Arg| {
                     let space = self.space(arg.of_type).ok();

@@ -21,11 +21,12 @@ mod grammar {
     pub struct Grammar;
 }
 
+pub use parse::scalar_type;
 use rustc_hash::FxHashMap;
 
 use self::ast::{Callee, Op, Value};
 use super::fault::Fault;
-use super::host::{self, Host};
+use super::host;
 use super::ptx::syntax;
 use super::text::Text;
 use super::unit::Unit;
@@ -80,17 +81,17 @@ pub fn lower(mut module: ast::Module, text: Text, mut unit: Unit) -> Result<Unit
             })?,
         );
     }
-    let mut host = Host::default();
     for written in &module.functions {
         let function = function::lower(&context, written, text, &mut unit)?;
         if written.is_host && !written.is_kernel {
             unit.host_only.insert(function.name.clone());
         }
-        host.add(&function, written.parameters.iter().map(|parameter| context.field_offsets(parameter)));
+        
         unit.module.functions.push(function);
     }
     if !unit.host_only.is_empty() {
-        host::find_launches(&host, &mut unit);
+        let layout = |function: &ast::Function| function.parameters.iter().map(|own| context.field_offsets(own)).collect();
+host::find_launches(&module.functions.iter().map(layout).collect(), &mut unit);
     }
     Ok(unit)
 }
