@@ -9,6 +9,7 @@ use crate::kernel;
 use crate::limits::Deadline;
 use crate::litmus::{self, Test};
 use crate::program::Module;
+use crate::read::{self, Clang};
 use crate::source::{InputError, Source};
 use crate::verdict::{Finding, Outcome, Verdict};
 
@@ -25,6 +26,8 @@ pub struct Settings {
     pub litmus: decide::Options,
     /// How to check kernels.
     pub kernel: kernel::Options,
+    /// How to compile CUDA, HIP and OpenCL files. Without it, no program is ever run.
+    pub clang: Option<Clang>,
 }
 
 /// Something to check.
@@ -38,10 +41,14 @@ pub enum Subject {
 
 impl Subject {
     /// Reads an input, whose content shows its format. A template holds several tests.
-    pub fn read(source: &Source) -> Result<Vec<Self>, InputError> {
-        if crate::read::is_compiler_output(source) {
-            return Ok(vec![Self::Module(crate::read::module(source)?.into())]);
+    pub fn read(source: &Source, clang: Option<&Clang>) -> Result<Vec<Self>, InputError> {
+        if let Some(clang) = clang.filter(|_| Clang::accepts(source)) {
+            return Ok(vec![Self::Module(clang.module(source)?.into())]);
         }
+        if read::is_compiler_output(source) {
+            return Ok(vec![Self::Module(read::module(source)?.into())]);
+        }
+
         Ok(litmus::parse_all(source)?.into_iter().map(Self::Test).collect())
     }
 }
@@ -109,7 +116,7 @@ impl Report {
 /// Checks one input: a report for a module, or for each test that it holds.
 pub fn check(source: &Source, settings: &Settings) -> Result<Vec<Report>, InputError> {
     let mut first = Some(settings.started());
-    let reports = Subject::read(source)?.into_iter().map(|subject| {
+    let reports = Subject::read(source, settings.clang.as_ref())?.into_iter().map(|subject| {
         let (model, settings) =
             (settings.model_for(source, &subject)?, first.take().unwrap_or_else(|| settings.started()));
         let decision = match &subject {

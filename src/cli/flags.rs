@@ -13,6 +13,7 @@ use fenceline::check::Settings;
 use fenceline::decide::{self, Progress};
 use fenceline::encode::Shortcut;
 use fenceline::kernel::{self, ArgumentValue, Extent, ForParameter, TensorBox};
+use fenceline::read::Clang;
 use fenceline::source::Source;
 use fenceline::verdict::Property;
 use itertools::Itertools;
@@ -93,6 +94,12 @@ struct Launch {
     /// Check only this block of the grid, by its linear index
     #[arg(long, value_name = "N")]
     only_block: Option<u64>,
+    /// The compiler for .cu, .hip and .cl files [default: clang on the path]
+    #[arg(long, value_name = "PROGRAM")]
+    clang: Option<PathBuf>,
+    /// An argument for that compiler, such as -DN=4 or --offload-arch=sm_90a
+    #[arg(long = "clang-arg", value_name = "ARG", allow_hyphen_values = true)]
+    clang_arguments: Vec<std::ffi::OsString>,
 }
 
 /// The bundled model of that name, or the one in that file.
@@ -118,6 +125,8 @@ impl CheckFlags {
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let launch = &self.launch;
         Ok(Settings {
+            clang: Some(Clang { program: launch.clang.clone(), arguments: launch.clang_arguments.clone() }),
+
             model: self
                 .model
                 .as_ref()

@@ -8,6 +8,7 @@
 
 mod build;
 mod c;
+mod clang;
 mod detect;
 mod fault;
 mod host;
@@ -22,6 +23,8 @@ mod text;
 mod unit;
 
 pub use self::c::Abi;
+pub use self::clang::Clang;
+
 use crate::program::{Format, Module};
 use crate::source::{InputError, Source};
 
@@ -35,7 +38,7 @@ pub fn module(source: &Source) -> Result<Module, InputError> {
     let found = locate(source)?;
     let mut unit = match found.format {
         Format::Llvm => llvm::read(found.text)?,
-Format::Mlir => mlir::read(found.text)?,
+        Format::Mlir => mlir::read(found.text)?,
         Format::Ptx => ptx::read(found.text)?,
     };
     if found.skipped_lines > 0 {

@@ -4,7 +4,10 @@ use petgraph::graph::DiGraph;
 use petgraph::visit::{DfsPostOrder, Walker};
 
 /// The graph with nodes `0..count` and these edges.
-pub fn graph<I: IntoIterator<Item = usize>>(count: usize, successors: impl Fn(usize) -> I) -> DiGraph<(), ()> {
+pub fn graph<I: IntoIterator<Item = usize>>(
+    count: usize,
+    successors: impl Fn(usize) -> I,
+) -> DiGraph<(), ()> {
     let mut graph = DiGraph::with_capacity(count, 2 * count);
     for _ in 0..count {
         graph.add_node(());
@@ -16,9 +19,13 @@ pub fn graph<I: IntoIterator<Item = usize>>(count: usize, successors: impl Fn(us
 }
 
 /// The nodes that node 0 reaches, each before its successors except along the back edges of loops.
-pub fn reverse_postorder<I: IntoIterator<Item = usize>>(count: usize, successors: impl Fn(usize) -> I) -> Vec<usize> {
+pub fn reverse_postorder<I: IntoIterator<Item = usize>>(
+    count: usize,
+    successors: impl Fn(usize) -> I,
+) -> Vec<usize> {
     let graph = graph(count, successors);
-    let postorder = graph.node_indices().take(1).flat_map(|entry| DfsPostOrder::new(&graph, entry).iter(&graph));
+    let postorder =
+        graph.node_indices().take(1).flat_map(|entry| DfsPostOrder::new(&graph, entry).iter(&graph));
     let mut order: Vec<_> = postorder.map(|node| node.index()).collect();
     order.reverse();
     order

@@ -7,4 +7,5 @@ mod dialects;
 mod engine;
 mod language;
 mod random;
+mod read;
 mod suite;

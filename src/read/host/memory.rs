@@ -53,7 +53,9 @@ impl Memory {
     }
 
     pub fn load(&self, address: Known, bytes: u64) -> Known {
-        (0..bytes).rev().try_fold(0, |value, index| Some(value << 8 | u64::from(self.byte(address?.wrapping_add(index))?)))
+        (0..bytes).rev().try_fold(0, |value, index| {
+            Some(value << 8 | u64::from(self.byte(address?.wrapping_add(index))?))
+        })
     }
 
     /// Writes `size` bytes, given by their index. Through an unknown address, any buffer may change.
@@ -63,7 +65,9 @@ impl Memory {
         match size {
             None => allocation.bytes.fill(None),
             Some(size) if allocation.is_tracked() => {
-                (0..size).zip(allocation.bytes.iter_mut().skip(offset as usize)).for_each(|(at, own)| *own = byte(at));
+                (0..size)
+                    .zip(allocation.bytes.iter_mut().skip(offset as usize))
+                    .for_each(|(at, own)| *own = byte(at));
             }
             Some(size) => {
                 let is_whole = offset == 0 && Some(size) == allocation.size;

@@ -79,25 +79,49 @@ struct Machine<'m> {
 /// Fills in the module's launches.
 pub fn find_launches(layouts: &Layouts, unit: &mut Unit) {
     let module = &unit.module;
-    let indices: FxHashMap<_, _> = module.functions.iter().enumerate().map(|(index, function)| (&*function.name, index)).collect();
-    let callee = |kind: &Kind| if let Kind::Call { callee, .. } = kind { indices.get(&**callee).copied() } else { None };
-    let called: FxHashSet<_> = module.functions.iter().flat_map(Function::instructions).filter_map(|own| callee(&own.kind)).collect();
+    let indices: FxHashMap<_, _> =
+        module.functions.iter().enumerate().map(|(index, function)| (&*function.name, index)).collect();
+    let callee = |kind: &Kind| {
+        if let Kind::Call { callee, .. } = kind { indices.get(&**callee).copied() } else { None }
+    };
+    let called: FxHashSet<_> = module
+        .functions
+        .iter()
+        .flat_map(Function::instructions)
+        .filter_map(|own| callee(&own.kind))
+        .collect();
     let is_entry = |&(index, function): &(usize, &Function)| match indices.get("main") {
         Some(&main) => index == main,
-        None => unit.host_only.contains(&function.name) && !called.contains(&index) && !function.name.contains(runtime::STUB),
+        None => {
+            unit.host_only.contains(&function.name)
+                && !called.contains(&index)
+                && !function.name.contains(runtime::STUB)
+        }
     };
     let entries: Vec<_> = module.functions.iter().enumerate().filter(is_entry).map(|entry| entry.0).collect();
     let run = |pes| {
         let (pending, launches, globals) = (Vec::new(), Vec::new(), Vec::new());
-        let mut machine =
-            Machine { module, layouts, indices: &indices, globals, pes, asked_for_pes: false, pending, paths: 0, steps_left: MAX_STEPS, launches };
+        let mut machine = Machine {
+            module,
+            layouts,
+            indices: &indices,
+            globals,
+            pes,
+            asked_for_pes: false,
+            pending,
+            paths: 0,
+            steps_left: MAX_STEPS,
+            launches,
+        };
         machine.run(&entries);
         machine
     };
     let mut found = run(None);
     if found.asked_for_pes && !found.launches.is_empty() {
         let accepted = |pes| Some(run(Some(pes))).filter(|machine| !machine.launches.is_empty());
-        if let Some(least) = (1..=MAX_PES).find_map(accepted).filter(|least| least.pes != Some(1) || accepted(2).is_none()) {
+        if let Some(least) =
+            (1..=MAX_PES).find_map(accepted).filter(|least| least.pes != Some(1) || accepted(2).is_none())
+        {
             found = least;
         }
     }
@@ -114,7 +138,9 @@ impl Machine<'_> {
         for global in &self.module.globals {
             let address = start.memory.allocate(global.size, false);
             if let Some(bytes) = global.initial.as_ref().filter(|bytes| bytes.len() <= 4096) {
-                start.memory.write(Some(address), global.size, |at| Some(bytes.get(at as usize).copied().unwrap_or(0)));
+                start.memory.write(Some(address), global.size, |at| {
+                    Some(bytes.get(at as usize).copied().unwrap_or(0))
+                });
             }
             self.globals.push(address);
         }
@@ -136,7 +162,8 @@ impl Machine<'_> {
         for (param, arg) in function.params.iter().zip(args) {
             registers[param.reg.index()] = arg.map(|arg| arg & mask(function.width(param.reg.into())));
         }
-        let locals = function.locals.iter().map(|local| path.memory.allocate(Some(local.size), false)).collect();
+        let locals =
+            function.locals.iter().map(|local| path.memory.allocate(Some(local.size), false)).collect();
         path.frames.push(Frame { function: index, block: 0, next: 0, registers, locals });
     }
 
@@ -145,18 +172,22 @@ impl Machine<'_> {
         let frame = path.frames.last_mut()?;
         let function = &self.module.functions[frame.function];
         let block = &function.blocks[frame.block];
-        let Some(instruction) = block.instructions.get(frame.next) else { return self.leave_block(path, &block.terminator) };
+        let Some(instruction) = block.instructions.get(frame.next) else {
+            return self.leave_block(path, &block.terminator);
+        };
         frame.next += 1;
         if instruction.guard.is_some_and(|guard| frame.registers[guard.index()] == Some(0)) {
             return Some(());
         }
-        let args: smallvec::SmallVec<[Known; 4]> = instruction.kind.operands().into_iter().map(|operand| frame.value(operand)).collect();
+        let args: smallvec::SmallVec<[Known; 4]> =
+            instruction.kind.operands().into_iter().map(|operand| frame.value(operand)).collect();
         let result = match &instruction.kind {
             Kind::Assign(_, expr) => self.evaluate(*expr, function, frame),
             Kind::Machine { operation: Operation::Load(access), results, .. } => {
                 let bytes = u64::from(access.element_bytes().min(8));
                 for (index, result) in (0..).zip(results) {
-                    frame.registers[result.index()] = path.memory.load(args[0].map(|at| at.wrapping_add(index * bytes)), bytes);
+                    frame.registers[result.index()] =
+                        path.memory.load(args[0].map(|at| at.wrapping_add(index * bytes)), bytes);
                 }
                 return Some(());
             }
@@ -168,7 +199,9 @@ impl Machine<'_> {
                 None
             }
             Kind::Machine { operation: Operation::ToGeneric(_) | Operation::FromGeneric(_), .. } => args[0],
-            Kind::Machine { operation: Operation::Nvshmem(call), .. } if call.call == NvshmemCall::PeCount => {
+            Kind::Machine { operation: Operation::Nvshmem(call), .. }
+                if call.call == NvshmemCall::PeCount =>
+            {
                 self.asked_for_pes = true;
                 self.pes
             }
@@ -177,7 +210,9 @@ impl Machine<'_> {
                 None
             }
             Kind::Call { callee, .. } => match self.indices.get(&**callee) {
-                Some(&index) if !self.module.functions[index].is_kernel && path.frames.len() < MAX_CALL_DEPTH => {
+                Some(&index)
+                    if !self.module.functions[index].is_kernel && path.frames.len() < MAX_CALL_DEPTH =>
+                {
                     self.enter(path, index, &args);
                     return Some(());
                 }
@@ -192,8 +227,11 @@ impl Machine<'_> {
     fn deliver(&self, path: &mut Path, values: &[Known]) -> Option<()> {
         let frame = path.frames.last_mut()?;
         let function = &self.module.functions[frame.function];
-        for (index, &reg) in function.blocks[frame.block].instructions[frame.next - 1].kind.results().iter().enumerate() {
-            frame.registers[reg.index()] = values.get(index).copied().flatten().map(|value| value & mask(function.width(reg.into())));
+        for (index, &reg) in
+            function.blocks[frame.block].instructions[frame.next - 1].kind.results().iter().enumerate()
+        {
+            frame.registers[reg.index()] =
+                values.get(index).copied().flatten().map(|value| value & mask(function.width(reg.into())));
         }
         Some(())
     }
@@ -202,7 +240,9 @@ impl Machine<'_> {
         match expr {
             Expr::Copy(a) | Expr::Resize(a) => frame.value(a),
             Expr::SignExtend(a) => Some(signed(frame.value(a)?, function.width(a)) as u64),
-            Expr::Binary(op, a, b) | Expr::NoSignedWrap(op, a, b) => Some(op.apply(frame.value(a)?, frame.value(b)?, function.width(a))),
+            Expr::Binary(op, a, b) | Expr::NoSignedWrap(op, a, b) => {
+                Some(op.apply(frame.value(a)?, frame.value(b)?, function.width(a)))
+            }
             Expr::Select(condition, a, b) => frame.value(if frame.value(condition)? == 1 { a } else { b }),
             Expr::Global(id) => Some(self.globals[id.0 as usize]),
             Expr::Local(id) => Some(frame.locals[id.0 as usize]),
@@ -218,7 +258,11 @@ impl Machine<'_> {
                 Some(0) => otherwise,
                 Some(_) => then,
                 None => {
-                    let met = *path.guesses.entry((frame.function, frame.block)).and_modify(|met| *met += 1).or_insert(0);
+                    let met = *path
+                        .guesses
+                        .entry((frame.function, frame.block))
+                        .and_modify(|met| *met += 1)
+                        .or_insert(0);
                     if met < FORKS_PER_BRANCH && self.paths < MAX_PATHS {
                         self.paths += 1;
                         let mut other = path.clone();
@@ -245,7 +289,9 @@ impl Machine<'_> {
         let earlier: Vec<_> = self.launches.iter().positions(same_place).collect();
         match earlier.last() {
             _ if self.launches.contains(&launch) => {}
-            Some(&last) if rests_on_guess || earlier.len() >= MAX_LAUNCHES_PER_PLACE => join(&mut self.launches[last], &launch),
+            Some(&last) if rests_on_guess || earlier.len() >= MAX_LAUNCHES_PER_PLACE => {
+                join(&mut self.launches[last], &launch)
+            }
             _ => self.launches.push(launch),
         }
     }
@@ -271,9 +317,10 @@ fn join(launch: &mut Launch, other: &Launch) {
     keep_common(&mut launch.shared_bytes, &other.shared_bytes);
     for pair in launch.arguments.iter_mut().zip(&other.arguments) {
         match pair {
-            (Argument::Buffer { allocation, offset, size, zeroed }, Argument::Buffer { allocation: same, offset: at, size: as_large, zeroed: as_clean })
-                if (*allocation, *offset) == (*same, *at) =>
-            {
+            (
+                Argument::Buffer { allocation, offset, size, zeroed },
+                Argument::Buffer { allocation: same, offset: at, size: as_large, zeroed: as_clean },
+            ) if (*allocation, *offset) == (*same, *at) => {
                 keep_common(size, as_large);
                 *zeroed &= as_clean;
             }

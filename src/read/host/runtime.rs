@@ -26,21 +26,30 @@ fn extents(x_and_y: Known, z: Known) -> Option<Dim3> {
 fn kernel_of_stub(stub: &str) -> String {
     let Some((before, after)) = stub.split_once(STUB) else { return stub.to_owned() };
     let start = before.trim_end_matches(|c: char| c.is_ascii_digit());
-    let length = before[start.len()..].parse::<usize>().map(|length| length.saturating_sub(STUB.len()).to_string());
+    let length =
+        before[start.len()..].parse::<usize>().map(|length| length.saturating_sub(STUB.len()).to_string());
     format!("{start}{}{after}", length.unwrap_or_default())
 }
 
 impl Machine<'_> {
     /// The result of a call that is not entered; none if the program ends there.
     pub(super) fn call(&mut self, path: &mut Path, symbol: &str, args: &[Known]) -> Option<Known> {
-        let (arg, from) = (|index: usize| args.get(index).copied().flatten(), |index: usize| &args[index.min(args.len())..]);
+        let (arg, from) = (
+            |index: usize| args.get(index).copied().flatten(),
+            |index: usize| &args[index.min(args.len())..],
+        );
         let name = demangle(symbol);
         let vendors = ["cuda", "__cuda", "hip", "__hip"];
-        let api = vendors.iter().find_map(|vendor| name.strip_prefix(vendor)).map(|api| api.trim_end_matches("Async"));
+        let api = vendors
+            .iter()
+            .find_map(|vendor| name.strip_prefix(vendor))
+            .map(|api| api.trim_end_matches("Async"));
         let memory = &mut path.memory;
         match (api, &*name) {
             (_, "exit" | "_exit" | "abort" | "nvshmem_global_exit" | "__cxa_throw") => return None,
-            (_, "malloc" | "nvshmem_malloc" | "operator new" | "operator new[]") => return Some(Some(memory.allocate(arg(0), true))),
+            (_, "malloc" | "nvshmem_malloc" | "operator new" | "operator new[]") => {
+                return Some(Some(memory.allocate(arg(0), true)));
+            }
             (_, "aligned_alloc" | "nvshmem_align") => return Some(Some(memory.allocate(arg(1), true))),
             (_, "calloc" | "nvshmem_calloc") => {
                 let size = arg(0).zip(arg(1)).and_then(|(count, size)| count.checked_mul(size));
@@ -54,7 +63,9 @@ impl Machine<'_> {
             }
             (Some("Memset"), _) => memory.write(arg(0), arg(2), |_| arg(1).map(|byte| byte as u8)),
             (Some("Memcpy"), _) => memory.copy(arg(0), arg(1), arg(2)),
-            (Some("PushCallConfiguration" | "ConfigureCall"), _) | (_, SET_CONFIGURATION) => path.configuration = Some(configuration(args)),
+            (Some("PushCallConfiguration" | "ConfigureCall"), _) | (_, SET_CONFIGURATION) => {
+                path.configuration = Some(configuration(args))
+            }
             (Some("PopCallConfiguration"), _) => {
                 let [grid, grid_z, block, block_z, shared] = path.configuration.take().unwrap_or_default();
                 for (place, x_and_y, z) in [(arg(0), grid, grid_z), (arg(1), block, block_z)] {
@@ -98,14 +109,22 @@ impl Machine<'_> {
     /// The kernel whose address, or whose stub's address, this is.
     fn kernel_at(&self, address: Known) -> Option<usize> {
         let function = self.module.functions.get(address?.checked_sub(FIRST_FUNCTION_ADDRESS)? as usize)?;
-        self.indices.get(&*kernel_of_stub(&function.name)).copied().filter(|&index| self.module.functions[index].is_kernel)
+        self.indices
+            .get(&*kernel_of_stub(&function.name))
+            .copied()
+            .filter(|&index| self.module.functions[index].is_kernel)
     }
 
     /// The declared parameter and offset of each of a kernel's [`crate::program::Function::params`].
     fn places(&self, kernel: usize) -> Vec<(usize, u64)> {
         let declared = self.layouts[kernel].iter().enumerate();
         let firsts = declared.clone().map(|(index, offsets)| (index, offsets.first().copied().unwrap_or(0)));
-        firsts.chain(declared.flat_map(|(index, offsets)| offsets.iter().skip(1).map(move |&offset| (index, offset)))).collect()
+        firsts
+            .chain(
+                declared
+                    .flat_map(|(index, offsets)| offsets.iter().skip(1).map(move |&offset| (index, offset))),
+            )
+            .collect()
     }
 
     /// The scalars behind an array of pointers to arguments, in declared order.
@@ -124,12 +143,19 @@ impl Machine<'_> {
         let declared_order: Vec<_> = places.iter().sorted().collect();
         let fits = places.len() == function.params.len() && values.len() == places.len();
         let argument = |(index, param): (usize, &crate::program::Param)| {
-            let value = fits.then(|| values[declared_order.partition_point(|&&place| place < places[index])]).flatten();
+            let value = fits
+                .then(|| values[declared_order.partition_point(|&&place| place < places[index])])
+                .flatten();
             match (param.kind, value, path.memory.locate(value)) {
-                (ParamKind::Pointer(_), _, Some((allocation, buffer, offset))) => {
-                    Argument::Buffer { allocation: allocation as u32, offset, size: buffer.size, zeroed: buffer.is_zeroed() }
+                (ParamKind::Pointer(_), _, Some((allocation, buffer, offset))) => Argument::Buffer {
+                    allocation: allocation as u32,
+                    offset,
+                    size: buffer.size,
+                    zeroed: buffer.is_zeroed(),
+                },
+                (ParamKind::Scalar, Some(value), None) => {
+                    Argument::Value(value & crate::term::mask(function.width(param.reg.into())))
                 }
-                (ParamKind::Scalar, Some(value), None) => Argument::Value(value & crate::term::mask(function.width(param.reg.into()))),
                 _ => Argument::Unknown,
             }
         };
@@ -138,7 +164,9 @@ impl Machine<'_> {
         let [grid, grid_z, block, block_z, shared_bytes] = configuration;
         let launch = Launch {
             kernel: function.name.clone(),
-            line: caller.map_or(0, |frame| functions[frame.function].blocks[frame.block].instructions[frame.next - 1].site.line),
+            line: caller.map_or(0, |frame| {
+                functions[frame.function].blocks[frame.block].instructions[frame.next - 1].site.line
+            }),
             grid: extents(grid, grid_z),
             block: extents(block, block_z),
             shared_bytes,

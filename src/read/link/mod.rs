@@ -21,9 +21,12 @@ pub fn link(mut unit: Unit) -> Module {
     // Node 0 calls all device functions, and function `i` is node `i + 1`.
     let callees = |node: usize| -> Vec<usize> {
         let Some(index) = node.checked_sub(1) else {
-            return (1..=functions.len()).filter(|node| !unit.host_only.contains(&functions[node - 1].name)).collect();
+            return (1..=functions.len())
+                .filter(|node| !unit.host_only.contains(&functions[node - 1].name))
+                .collect();
         };
-        let callee = |kind: &Kind| if let Kind::Call { callee, .. } = kind { indices.get(&**callee) } else { None };
+        let callee =
+            |kind: &Kind| if let Kind::Call { callee, .. } = kind { indices.get(&**callee) } else { None };
         functions[index].instructions().filter_map(|own| Some(callee(&own.kind)? + 1)).collect()
     };
     let callers_first = reverse_postorder(functions.len() + 1, callees);

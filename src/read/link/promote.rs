@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::simplify::written_once;
-use crate::isa::{Access, Operation, Space};
+use crate::isa::{Access, Operation};
 use crate::program::{BlockId, Expr, Function, Instruction, Kind, LocalId, Operand, Reg};
 use crate::read::build::{Builder, Values, constant};
 use crate::term::{BinaryOp, Width, signed};
@@ -36,11 +36,7 @@ fn address_made(kind: &Kind, function: &Function, places: &[Option<Place>]) -> O
             _ => None,
         },
         Kind::Machine {
-            operation:
-                Operation::ToGeneric(Space::Local | Space::Param)
-                | Operation::FromGeneric(Space::Local | Space::Param),
-            ref args,
-            ..
+            operation: Operation::ToGeneric(_) | Operation::FromGeneric(_), ref args, ..
         } => place(args[0]),
         _ => None,
     }

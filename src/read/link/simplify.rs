@@ -1,9 +1,9 @@
 //! Constants, dead code and unused registers.
 
 use super::flow::successors;
-use crate::read::order::graph;
 use crate::program::{Expr, Function, Kind, Operand, Reg, Terminator};
 use crate::read::build::{constant, fold_binary};
+use crate::read::order::graph;
 use crate::term::{Width, signed};
 
 /// Whether each register is written exactly once, and without a guard.
@@ -89,12 +89,24 @@ pub fn propagate_copies(function: &mut Function) {
     };
     // For each register that has been written: its block, and the register that stands for it.
     let mut known: Vec<Option<(usize, Reg)>> = vec![None; once.len()];
-    function.params.iter().filter(|param| once[param.reg.index()]).for_each(|param| known[param.reg.index()] = Some((0, param.reg)));
+    function
+        .params
+        .iter()
+        .filter(|param| once[param.reg.index()])
+        .for_each(|param| known[param.reg.index()] = Some((0, param.reg)));
     for (index, block) in function.blocks.iter_mut().enumerate() {
-        let original = |known: &[Option<(usize, Reg)>], reg: Reg| known[reg.index()].filter(|own| dominates(own.0, index)).map(|own| own.1);
-        let replace = |known: &[_], operand: Operand| operand.reg().and_then(|reg| original(known, reg)).map_or(operand, Operand::Reg);
+        let original = |known: &[Option<(usize, Reg)>], reg: Reg| {
+            known[reg.index()].filter(|own| dominates(own.0, index)).map(|own| own.1)
+        };
+        let replace = |known: &[_], operand: Operand| {
+            operand.reg().and_then(|reg| original(known, reg)).map_or(operand, Operand::Reg)
+        };
         for instruction in &mut block.instructions {
-            let copied = if let Kind::Assign(_, Expr::Copy(Operand::Reg(reg))) = instruction.kind { original(&known, reg) } else { None };
+            let copied = if let Kind::Assign(_, Expr::Copy(Operand::Reg(reg))) = instruction.kind {
+                original(&known, reg)
+            } else {
+                None
+            };
             instruction.kind.map_operands(|operand| replace(&known, operand));
             for &result in instruction.kind.results().iter().filter(|result| once[result.index()]) {
                 known[result.index()] = Some((index, copied.unwrap_or(result)));

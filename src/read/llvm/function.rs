@@ -1,7 +1,6 @@
 //! One function: its parameters, blocks, phis and values.
 
 use rustc_hash::FxHashMap;
-use smallvec::smallvec;
 
 use super::ast::{self, Name, Op, Typed, Value};
 use super::constants::float_bits;
@@ -93,12 +92,14 @@ pub(super) fn lower<'a>(
 
 impl<'a> Lowering<'a, '_> {
     fn reverse_postorder(&self) -> Vec<usize> {
-        reverse_postorder(self.written.blocks.len(), |index| match self.written.blocks[index].instructions.last() {
-            Some(ast::Instruction { op: Op::Switch { cases, default, .. }, .. }) => {
-                let targets = cases.iter().map(|case| &case.1).chain([default]);
-                targets.filter_map(|label| self.indices.get(label).copied()).collect()
+        reverse_postorder(self.written.blocks.len(), |index| {
+            match self.written.blocks[index].instructions.last() {
+                Some(ast::Instruction { op: Op::Switch { cases, default, .. }, .. }) => {
+                    let targets = cases.iter().map(|case| &case.1).chain([default]);
+                    targets.filter_map(|label| self.indices.get(label).copied()).collect()
+                }
+                _ => Vec::new(),
             }
-            _ => Vec::new(),
         })
     }
 
@@ -301,7 +302,7 @@ impl<'a> Lowering<'a, '_> {
                 index => Ok(b.repack(&[function_address(index.copied())], &self.types.widths(pointer)?)),
             };
         };
-        // GKLEE's compiler leaves the built-in vectors as external variables.
+        // GKLEE's compiler and our prelude leave the built-in vectors as external variables.
         let built_in: Option<fn(u8) -> Special> = match name {
             "threadIdx" => Some(Special::Thread),
             "blockIdx" => Some(Special::Block),
@@ -312,7 +313,7 @@ impl<'a> Lowering<'a, '_> {
         match built_in.filter(|_| variable.initial.is_none() && global.size == Some(12)) {
             Some(special) => {
                 let fields = [0, 1, 2].map(|axis| (4 * u64::from(axis), b.special(special(axis))));
-                Ok(smallvec![b.record(12, &fields)])
+                Ok(b.repack(&[b.record(12, &fields)], &self.types.widths(pointer)?))
             }
             None => self.pointer_value(b.compute(64, Expr::Global(id)), global.space, pointer),
         }

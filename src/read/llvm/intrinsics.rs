@@ -79,8 +79,10 @@ impl<'a> Lowering<'a, '_> {
             (_, Some((_, Some(("nvvm", name))))) => self.nvvm(name, &args, call.returns)?,
             (_, Some((_, Some(("amdgcn", name))))) => self.amdgcn(name, &args, call.returns)?,
             (_, Some((name, _))) => self.intrinsic(stem(name), &args, call.returns)?,
-            _ if name.is_empty() && self.is_host() => Some(self.b.call("a function pointer", &widths, &flatten(&args))),
-_ if name.is_empty() => return unsupported("a call through a function pointer"),
+            _ if name.is_empty() && self.is_host() => {
+                Some(self.b.call("a function pointer", &widths, &flatten(&args)))
+            }
+            _ if name.is_empty() => return unsupported("a call through a function pointer"),
             _ => None,
         };
         if let Some(values) = known {

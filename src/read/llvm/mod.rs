@@ -86,12 +86,14 @@ pub fn lower(mut module: ast::Module, text: Text, mut unit: Unit) -> Result<Unit
         if written.is_host && !written.is_kernel {
             unit.host_only.insert(function.name.clone());
         }
-        
+
         unit.module.functions.push(function);
     }
     if !unit.host_only.is_empty() {
-        let layout = |function: &ast::Function| function.parameters.iter().map(|own| context.field_offsets(own)).collect();
-host::find_launches(&module.functions.iter().map(layout).collect(), &mut unit);
+        let layout = |function: &ast::Function| {
+            function.parameters.iter().map(|own| context.field_offsets(own)).collect()
+        };
+        host::find_launches(&module.functions.iter().map(layout).collect(), &mut unit);
     }
     Ok(unit)
 }

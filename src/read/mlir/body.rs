@@ -26,11 +26,18 @@ pub struct Body<'a, 'r> {
 }
 
 /// Fills in the parameters and blocks of a function.
-pub fn read<'a>(reader: &mut Reader<'a>, scope: Option<&'a str>, operation: &Operation<'a>, function: ast::Function<'a>) -> Result<ast::Function<'a>, InputError> {
+pub fn read<'a>(
+    reader: &mut Reader<'a>,
+    scope: Option<&'a str>,
+    operation: &Operation<'a>,
+    function: ast::Function<'a>,
+) -> Result<ast::Function<'a>, InputError> {
     let place = (operation.offset, Site { line: reader.text.line_of(operation.offset), position: None });
     let mut body = Body { reader, scope, current: 0, place, function, values: FxHashMap::default() };
     body.block(&[]);
-    let outcome = body.parameters(operation).and_then(|()| body.region(operation.regions().last().unwrap_or_default(), &[], None));
+    let outcome = body
+        .parameters(operation)
+        .and_then(|()| body.region(operation.regions().last().unwrap_or_default(), &[], None));
     match outcome {
         Err(Fault::Invalid(message)) => return Err(body.reader.text.error(body.place.0, message)),
         Err(Fault::Unsupported(reason)) => body.refuse(reason),
@@ -55,7 +62,13 @@ impl<'a> Body<'a, '_> {
             let by_value = attribute(rest, "llvm.byval").or(attribute(rest, "llvm.byref"));
             let by_value = by_value.map(|written| self.reader.type_at(written.first())).transpose()?;
             let align = attribute(rest, "llvm.align").and_then(|align| align.first()?.text()?.parse().ok());
-            self.function.parameters.push(Parameter { name, title: title[1..].to_owned(), of_type, by_value, align });
+            self.function.parameters.push(Parameter {
+                name,
+                title: title[1..].to_owned(),
+                of_type,
+                by_value,
+                align,
+            });
             self.bind(title, 0, Typed(of_type, Value::Local(name)));
         }
         for keyword in ["workgroup", "private"] {
@@ -74,8 +87,15 @@ impl<'a> Body<'a, '_> {
         match (shape.address_space, shape.count()) {
             (3, _) => {
                 let name: std::borrow::Cow<str> = format!("{}{name}", self.function.name).into();
-                let variable =
-                    Variable { name: name.clone(), offset: self.place.0, of_type, address_space: 3, align: Some(16), initial: None, in_shared_section: false };
+                let variable = Variable {
+                    name: name.clone(),
+                    offset: self.place.0,
+                    of_type,
+                    address_space: 3,
+                    align: Some(16),
+                    initial: None,
+                    in_shared_section: false,
+                };
                 self.reader.module.variables.push(variable);
                 Ok(Typed(pointer, Value::Global(name)))
             }
@@ -98,8 +118,12 @@ impl<'a> Body<'a, '_> {
     }
 
     pub fn value(&self, written: &'a str) -> Translated<Typed<'a>> {
-        let key = written.split_once('#').map_or((written, 0), |(name, index)| (name, index.parse().unwrap_or(0)));
-        self.values.get(&key).cloned().map_or_else(|| invalid(format!("`{written}` is not defined on the way here")), Ok)
+        let key =
+            written.split_once('#').map_or((written, 0), |(name, index)| (name, index.parse().unwrap_or(0)));
+        self.values
+            .get(&key)
+            .cloned()
+            .map_or_else(|| invalid(format!("`{written}` is not defined on the way here")), Ok)
     }
 
     /// The values among some tokens.
@@ -146,7 +170,11 @@ impl<'a> Body<'a, '_> {
     /// A comparison, of vectors lane by lane.
     pub fn compare(&mut self, predicate: &'a str, left: Typed<'a>, right: Value<'a>) -> Typed<'a> {
         let (bit, types) = (self.reader.integer(1), &mut self.reader.module.types);
-        let of_type = if let Type::Vector(lanes, _) = *types.get(left.0) { types.intern(Type::Vector(lanes, bit)) } else { bit };
+        let of_type = if let Type::Vector(lanes, _) = *types.get(left.0) {
+            types.intern(Type::Vector(lanes, bit))
+        } else {
+            bit
+        };
         self.emit(Op::Compare { predicate, left, right }, of_type)
     }
 
@@ -155,18 +183,30 @@ impl<'a> Body<'a, '_> {
     }
 
     /// Calls a function or inline assembly, and takes its results apart.
-    pub fn call(&mut self, callee: Callee<'a>, arguments: Vec<Typed<'a>>, results: &[TypeId]) -> Vec<Typed<'a>> {
+    pub fn call(
+        &mut self,
+        callee: Callee<'a>,
+        arguments: Vec<Typed<'a>>,
+        results: &[TypeId],
+    ) -> Vec<Typed<'a>> {
         let returns = self.reader.bundle(results);
         let arguments = arguments.into_iter().map(|argument| (argument, None)).collect();
         let whole = self.emit(Op::Call(Call { returns, callee, arguments }), returns);
         if results.len() == 1 {
             return vec![whole];
         }
-        let member = |(index, &of_type)| self.emit(Op::Member { aggregate: whole.clone(), inserted: None, path: vec![index] }, of_type);
+        let member = |(index, &of_type)| {
+            self.emit(Op::Member { aggregate: whole.clone(), inserted: None, path: vec![index] }, of_type)
+        };
         (0..).zip(results).map(member).collect()
     }
 
-    pub fn call_named(&mut self, name: impl Into<String>, arguments: Vec<Typed<'a>>, results: &[TypeId]) -> Vec<Typed<'a>> {
+    pub fn call_named(
+        &mut self,
+        name: impl Into<String>,
+        arguments: Vec<Typed<'a>>,
+        results: &[TypeId],
+    ) -> Vec<Typed<'a>> {
         self.call(Callee::Value(Value::Global(name.into().into())), arguments, results)
     }
 
@@ -175,7 +215,10 @@ impl<'a> Body<'a, '_> {
         let (label, index) = (self.name(), self.function.blocks.len());
         self.function.blocks.push(ast::Block { label, instructions: Vec::new() });
         let outer = std::mem::replace(&mut self.current, index);
-        let values = parameters.iter().map(|&of_type| self.emit(Op::Phi { of_type, incoming: Vec::new() }, of_type)).collect();
+        let values = parameters
+            .iter()
+            .map(|&of_type| self.emit(Op::Phi { of_type, incoming: Vec::new() }, of_type))
+            .collect();
         self.current = outer;
         (index, values)
     }

@@ -16,8 +16,14 @@ type Results<'a> = Translated<Vec<Typed<'a>>>;
 
 /// The `gpu` dialect's names for special registers.
 const REGISTERS: &[(&str, &str)] = &[
-    ("thread_id", "tid"), ("block_dim", "ntid"), ("block_id", "ctaid"), ("grid_dim", "nctaid"), ("lane_id", "laneid"),
-    ("cluster_id", "clusterid"), ("cluster_dim", "nclusterid"), ("cluster_block_id", "cluster.ctaid"),
+    ("thread_id", "tid"),
+    ("block_dim", "ntid"),
+    ("block_id", "ctaid"),
+    ("grid_dim", "nctaid"),
+    ("lane_id", "laneid"),
+    ("cluster_id", "clusterid"),
+    ("cluster_dim", "nclusterid"),
+    ("cluster_block_id", "cluster.ctaid"),
     ("cluster_dim_blocks", "cluster.nctaid"),
 ];
 
@@ -36,7 +42,8 @@ const INTRINSICS: &[(&str, &str)] = &[
 
 impl<'a> Body<'a, '_> {
     fn register(&mut self, name: &str, axis: Option<&str>) -> Typed<'a> {
-        let (index, axis) = (self.reader.integer(64), axis.map(|axis| format!(".{axis}")).unwrap_or_default());
+        let (index, axis) =
+            (self.reader.integer(64), axis.map(|axis| format!(".{axis}")).unwrap_or_default());
         self.call_named(format!("llvm.nvvm.read.ptx.sreg.{name}{axis}"), Vec::new(), &[index]).remove(0)
     }
 
@@ -52,7 +59,8 @@ impl<'a> Body<'a, '_> {
         if self.reader.unit.module.target.vendor == Vendor::Nvidia {
             return Ok(self.call_named("llvm.nvvm.barrier0", Vec::new(), &[]));
         }
-        let fence = |order| Op::Fence(Memory { order: Some(order), scope: Some("workgroup"), ..Memory::default() });
+        let fence =
+            |order| Op::Fence(Memory { order: Some(order), scope: Some("workgroup"), ..Memory::default() });
         self.effect(fence(Order::Release));
         self.call_named("llvm.amdgcn.s.barrier", Vec::new(), &[]);
         self.effect(fence(Order::Acquire));
@@ -62,13 +70,19 @@ impl<'a> Body<'a, '_> {
     pub fn gpu(&mut self, name: &str, operation: &Operation<'a>, values: Vec<Typed<'a>>) -> Results<'a> {
         let axis = operation.words().find(|word| ["x", "y", "z"].contains(word));
         match name {
-            _ if translate(REGISTERS, name) != name => Ok(vec![self.register(translate(REGISTERS, name), axis)]),
+            _ if translate(REGISTERS, name) != name => {
+                Ok(vec![self.register(translate(REGISTERS, name), axis)])
+            }
             "global_id" => {
                 let [block, size, thread] = ["ctaid", "ntid", "tid"].map(|name| self.register(name, axis));
                 let first = self.binary("mul", block, size.1);
                 Ok(vec![self.binary("add", first, thread.1)])
             }
-            "barrier" if !operation.has("memfence") && attribute(&operation.tokens, "address_spaces").is_none() => self.block_barrier(),
+            "barrier"
+                if !operation.has("memfence") && attribute(&operation.tokens, "address_spaces").is_none() =>
+            {
+                self.block_barrier()
+            }
             "shuffle" if self.reader.unit.module.target.vendor == Vendor::Nvidia => {
                 let mode = translate(&[("xor", "bfly")], operation.words().next().unwrap_or_default());
                 let clamp = if mode == "up" { "sub.s32 last, 32, $4" } else { "sub.s32 last, $4, 1" };
@@ -77,7 +91,9 @@ impl<'a> Body<'a, '_> {
                     return unsupported("a shuffle of other than 32 bits");
                 }
                 let results = [value.0, self.reader.integer(1)];
-                let code = format!("{{ .reg .b32 last, lanes; {clamp}; bmsk.clamp.b32 lanes, 0, $4; shfl.sync.{mode}.b32 $0|$1, $2, $3, last, lanes; }}");
+                let code = format!(
+                    "{{ .reg .b32 last, lanes; {clamp}; bmsk.clamp.b32 lanes, 0, $4; shfl.sync.{mode}.b32 $0|$1, $2, $3, last, lanes; }}"
+                );
                 self.ptx(code, vec![value, offset, width], &results)
             }
             "dynamic_shared_memory" => Ok(vec![self.allocate("%dynamic", operation.signature().first())?]),
@@ -85,13 +101,22 @@ impl<'a> Body<'a, '_> {
             "alloc" => self.memref(name, operation, values),
             "launch_func" => {
                 let mut arguments = vec![Typed(self.reader.module.types.pointer(0), self.symbol(operation)?)];
-                arguments.extend(self.values_after(operation, "blocks")?.into_iter().chain(self.values_after(operation, "threads")?));
+                arguments.extend(
+                    self.values_after(operation, "blocks")?
+                        .into_iter()
+                        .chain(self.values_after(operation, "threads")?),
+                );
                 let shared = self.values_after(operation, "dynamic_shared_memory_size")?.pop();
                 arguments.push(shared.unwrap_or_else(|| self.integer(32, 0)));
                 arguments.extend(self.values_after(operation, "args")?);
                 Ok(self.call_named(LAUNCH_FUNCTION, arguments, &[]))
             }
-            "wait" | "dealloc" | "memcpy" | "memset" | "host_register" | "host_unregister" | "set_default_device" if self.is_host() => Ok(Vec::new()),
+            "wait" | "dealloc" | "memcpy" | "memset" | "host_register" | "host_unregister"
+            | "set_default_device"
+                if self.is_host() =>
+            {
+                Ok(Vec::new())
+            }
             _ => unsupported(format!("`{}`", operation.name)),
         }
     }
@@ -108,7 +133,9 @@ impl<'a> Body<'a, '_> {
     }
 
     pub fn nvvm(&mut self, name: &str, operation: &Operation<'a>, mut values: Vec<Typed<'a>>) -> Results<'a> {
-        let Some(predicate) = self.values_after(operation, "predicate")?.pop() else { return self.unguarded(name, operation, values) };
+        let Some(predicate) = self.values_after(operation, "predicate")?.pop() else {
+            return self.unguarded(name, operation, values);
+        };
         values.pop();
         self.when(predicate, |body| body.unguarded(name, operation, values).map(drop))?;
         Ok(Vec::new())
@@ -124,82 +151,143 @@ impl<'a> Body<'a, '_> {
         }
     }
 
-    fn unguarded(&mut self, name: &str, operation: &Operation<'a>, mut values: Vec<Typed<'a>>) -> Results<'a> {
-        let numbers = operation.head().iter().filter_map(|token| if let Token::Number(number) = token { number.parse().ok() } else { None });
+    fn unguarded(
+        &mut self,
+        name: &str,
+        operation: &Operation<'a>,
+        mut values: Vec<Typed<'a>>,
+    ) -> Results<'a> {
+        let numbers = operation
+            .head()
+            .iter()
+            .filter_map(|token| if let Token::Number(number) = token { number.parse().ok() } else { None });
         let numbers: Vec<i128> = numbers.collect();
-        let (mode, space) = (operation.words().next().map(inside).unwrap_or_default(), self.space_qualifier(&values));
+        let (mode, space) =
+            (operation.words().next().map(inside).unwrap_or_default(), self.space_qualifier(&values));
         let setting = |key| operation.setting(key).map(inside);
-        let flag = |key, text| if attribute(&operation.tokens, key).is_some_and(|value| value != [Token::Word("false")]) { text } else { "" };
+        let flag = |key, text| {
+            if attribute(&operation.tokens, key).is_some_and(|value| value != [Token::Word("false")]) {
+                text
+            } else {
+                ""
+            }
+        };
         let results = self.result_types(operation)?;
         let intrinsic = match name {
             "barrier" | "barrier.arrive" if results.is_empty() => {
                 let id = self.values_after(operation, "id")?.pop().unwrap_or_else(|| self.integer(32, 0));
-                values = std::iter::once(id).chain(self.values_after(operation, "number_of_threads")?).collect();
+                values =
+                    std::iter::once(id).chain(self.values_after(operation, "number_of_threads")?).collect();
                 if name == "barrier" { "bar.sync" } else { "bar.arrive" }.to_owned()
             }
             "shfl.sync" | "redux.sync" => format!("{name}.{mode}"),
             "vote.sync" => format!("vote.{mode}.sync"),
             "match.sync" => format!("match.{mode}.sync"),
-            "elect.sync" => return self.ptx(format!("elect.sync _|$0, {};", if values.is_empty() { "-1" } else { "$1" }), values, &results),
+            "elect.sync" => {
+                return self.ptx(
+                    format!("elect.sync _|$0, {};", if values.is_empty() { "-1" } else { "$1" }),
+                    values,
+                    &results,
+                );
+            }
             "memory.barrier" => format!("fence.sc.{mode}"),
             "fence.proxy" => match setting("kind") {
-                Some("async.shared") => format!("fence.proxy.async.shared_{}", setting("space").unwrap_or("cta")),
+                Some("async.shared") => {
+                    format!("fence.proxy.async.shared_{}", setting("space").unwrap_or("cta"))
+                }
                 kind => format!("fence.proxy.{}", kind.unwrap_or_default()),
             },
-            "fence.proxy.acquire" | "fence.proxy.release" => format!("fence.proxy.tensormap_generic.{}.{mode}", &name["fence.proxy.".len()..]),
-            "cp.async.shared.global" => format!("cp.async.ca.shared.global.{}", numbers.first().unwrap_or(&0)),
+            "fence.proxy.acquire" | "fence.proxy.release" => {
+                format!("fence.proxy.tensormap_generic.{}.{mode}", &name["fence.proxy.".len()..])
+            }
+            "cp.async.shared.global" => {
+                format!("cp.async.ca.shared.global.{}", numbers.first().unwrap_or(&0))
+            }
             "cp.async.wait.group" | "cp.async.bulk.wait_group" | "wgmma.wait.group.sync.aligned" => {
                 values.extend(numbers.first().map(|&groups| self.integer(32, groups)));
                 format!("{}{}", translate(INTRINSICS, name), flag("read", ".read"))
             }
             "ldmatrix" | "stmatrix" if setting("shape").is_none_or(|shape| !shape.contains("16")) => {
                 let count = operation.number("num").unwrap_or(values.len().saturating_sub(1) as u64);
-                format!("{name}.sync.aligned.m8n8.x{count}{}.b16", if setting("layout") == Some("col") { ".trans" } else { "" })
+                format!(
+                    "{name}.sync.aligned.m8n8.x{count}{}.b16",
+                    if setting("layout") == Some("col") { ".trans" } else { "" }
+                )
             }
             "wmma.load" | "wmma.store" => {
-                let [m, n, k, layout, element] = ["m", "n", "k", "layout", "eltype"].map(|key| setting(key).unwrap_or_default());
+                let [m, n, k, layout, element] =
+                    ["m", "n", "k", "layout", "eltype"].map(|key| setting(key).unwrap_or_default());
                 if name == "wmma.store" && values.len() > 2 {
                     values[1..].rotate_left(1);
                 }
-                format!("wmma.m{m}n{n}k{k}.{}.{}.{layout}.stride.{element}", &name[5..], setting("frag").unwrap_or("d"))
+                format!(
+                    "wmma.m{m}n{n}k{k}.{}.{}.{layout}.stride.{element}",
+                    &name[5..],
+                    setting("frag").unwrap_or("d")
+                )
             }
             "mma.sync" => format!("mma.{}", setting("shape").unwrap_or_default().replace(' ', "")),
             "mapa" => format!("mapa{}", if space.is_empty() { "" } else { ".shared.cluster" }),
             // This one waits until the phase has passed.
             "mbarrier.try_wait.parity" | "mbarrier.try_wait.parity.shared" => {
-                let code = format!("{{ .reg .pred done; again: mbarrier.try_wait.parity{space}.b64 done, [$0], $1; @!done bra again; }}");
+                let code = format!(
+                    "{{ .reg .pred done; again: mbarrier.try_wait.parity{space}.b64 done, [$0], $1; @!done bra again; }}"
+                );
                 return self.ptx(code, values, &[]);
             }
             _ if name.starts_with("mbarrier.") || name.starts_with("cp.async.mbarrier.") => {
                 let scope = setting("scope").map(|scope| format!(".{scope}")).unwrap_or_default();
-                let name = translate(INTRINSICS, name).trim_end_matches(".shared").replace(".nocomplete", ".noComplete");
+                let name = translate(INTRINSICS, name)
+                    .trim_end_matches(".shared")
+                    .replace(".nocomplete", ".noComplete");
                 format!("{name}{}{}{scope}{space}", flag("noinc", ".noinc"), flag("relaxed", ".relaxed"))
             }
-            "cp.async.bulk.tensor.shared.cluster.global" | "cp.async.bulk.tensor.global.shared.cta" | "cp.async.bulk.shared.cluster.global"
-            | "cp.async.bulk.global.shared.cta" | "cp.async.bulk.shared.cluster.shared.cta" => return self.bulk_copy(name, operation, values),
+            "cp.async.bulk.tensor.shared.cluster.global"
+            | "cp.async.bulk.tensor.global.shared.cta"
+            | "cp.async.bulk.shared.cluster.global"
+            | "cp.async.bulk.global.shared.cta"
+            | "cp.async.bulk.shared.cluster.shared.cta" => return self.bulk_copy(name, operation, values),
             _ => translate(INTRINSICS, name).to_owned(),
         };
         Ok(self.call_named(format!("llvm.nvvm.{intrinsic}"), values, &results))
     }
 
     /// The operands are the destination, the source, perhaps an mbarrier, and the size or the coordinates.
-    fn bulk_copy(&mut self, name: &str, operation: &Operation<'a>, mut values: Vec<Typed<'a>>) -> Results<'a> {
-        if ["im2col", "byte_mask"].iter().any(|word| operation.has(word)) || operation.setting("mode").or(operation.setting("group")).is_some() {
+    fn bulk_copy(
+        &mut self,
+        name: &str,
+        operation: &Operation<'a>,
+        mut values: Vec<Typed<'a>>,
+    ) -> Results<'a> {
+        if ["im2col", "byte_mask"].iter().any(|word| operation.has(word))
+            || operation.setting("mode").or(operation.setting("group")).is_some()
+        {
             return unsupported(format!("this form of `{}`", operation.name));
         }
         values.truncate(values.len().saturating_sub(self.values_after(operation, "l2_cache_hint")?.len()));
         let (is_store, is_multicast) = (name.ends_with("global.shared.cta"), operation.has("multicast_mask"));
         let first = if is_store { 2 } else { 3 };
-        let Some(end) = values.len().checked_sub(is_multicast.into()).filter(|&end| end > first) else { return invalid("operands are missing") };
+        let Some(end) = values.len().checked_sub(is_multicast.into()).filter(|&end| end > first) else {
+            return invalid("operands are missing");
+        };
         let extent = (first..end).map(|index| format!("${index}")).join(", ");
         let (tensor, operands) = match (name.contains("tensor"), is_store) {
             (true, true) => (format!(".tensor.{}d", end - first), format!("[$0, {{{extent}}}], [$1]")),
             (true, false) => (format!(".tensor.{}d", end - first), format!("[$0], [$1, {{{extent}}}]")),
             (false, _) => (String::new(), format!("[$0], [$1], {extent}")),
         };
-        let spaces = name.trim_start_matches("cp.async.bulk").trim_start_matches(".tensor").replace("shared.", "shared::");
-        let (completion, mbarrier) = if is_store { ("bulk_group", "") } else { ("mbarrier::complete_tx::bytes", ", [$2]") };
-        let (multicast, mask) = if is_multicast { (".multicast::cluster", format!(", ${end}")) } else { ("", String::new()) };
-        self.ptx(format!("cp.async.bulk{tensor}{spaces}.{completion}{multicast} {operands}{mbarrier}{mask};"), values, &[])
+        let spaces = name
+            .trim_start_matches("cp.async.bulk")
+            .trim_start_matches(".tensor")
+            .replace("shared.", "shared::");
+        let (completion, mbarrier) =
+            if is_store { ("bulk_group", "") } else { ("mbarrier::complete_tx::bytes", ", [$2]") };
+        let (multicast, mask) =
+            if is_multicast { (".multicast::cluster", format!(", ${end}")) } else { ("", String::new()) };
+        self.ptx(
+            format!("cp.async.bulk{tensor}{spaces}.{completion}{multicast} {operands}{mbarrier}{mask};"),
+            values,
+            &[],
+        )
     }
 }

@@ -56,27 +56,46 @@ pub fn read(text: Text) -> Result<Unit, InputError> {
     };
     let (mut items, mut outside_is_host) = (Vec::new(), false);
     reader.unit.module.target.format = Format::Mlir;
-    reader.unit.module.target.vendor = if text.as_str().contains("rocdl") { Vendor::Amd } else { Vendor::Nvidia };
+    reader.unit.module.target.vendor =
+        if text.as_str().contains("rocdl") { Vendor::Amd } else { Vendor::Nvidia };
     reader.collect(&blocks, None, &mut items, &mut outside_is_host)?;
     // Device code keeps its names.
     items.sort_by_key(|item| item.0.is_none());
     let mut taken = FxHashSet::default();
     for &(scope, operation) in &items {
         let is_definition = operation.regions().next().is_some() || operation.name.ends_with("global");
-        reader.shadowed.extend(operation.symbol().filter(|&name| is_definition && !taken.insert(name)).map(|name| (scope, name)));
+        reader.shadowed.extend(
+            operation.symbol().filter(|&name| is_definition && !taken.insert(name)).map(|name| (scope, name)),
+        );
     }
     for (scope, operation) in items {
+        let is_known =
+            operation.name.starts_with("llvm.") || ["func.func", "gpu.func"].contains(&operation.name);
+        if operation.regions().next().is_some() && !is_known {
+            return Err(text.error(
+                operation.offset,
+                format!("`{}` is not read; lower it to the gpu or llvm dialect", operation.name),
+            ));
+        }
         let Some(name) = operation.symbol() else { continue };
         match operation.name {
-            "llvm.mlir.global" | "memref.global" => match reader.variable(operation, reader.resolve(scope, name)) {
-                Ok(variable) => reader.module.variables.push(variable),
-                Err(Fault::Invalid(why) | Fault::Unsupported(why)) => return Err(text.error(operation.offset, why)),
-            },
+            "llvm.mlir.global" | "memref.global" => {
+                match reader.variable(operation, reader.resolve(scope, name)) {
+                    Ok(variable) => reader.module.variables.push(variable),
+                    Err(Fault::Invalid(why) | Fault::Unsupported(why)) => {
+                        return Err(text.error(operation.offset, why));
+                    }
+                }
+            }
             "llvm.func" | "func.func" | "gpu.func" if operation.regions().next().is_none() => {
                 reader.module.declarations.insert(name, Effects::default());
             }
             "llvm.func" | "func.func" | "gpu.func" => {
-                let mut function = ast::Function { name: reader.resolve(scope, name), offset: operation.offset, ..Default::default() };
+                let mut function = ast::Function {
+                    name: reader.resolve(scope, name),
+                    offset: operation.offset,
+                    ..Default::default()
+                };
                 function.is_host = scope.is_none() && outside_is_host;
                 reader.attributes(operation, &mut function);
                 let function = body::read(&mut reader, scope, operation, function)?;
@@ -90,16 +109,28 @@ pub fn read(text: Text) -> Result<Unit, InputError> {
 
 impl<'a> Reader<'a> {
     /// Gathers what nested modules hold.
-    fn collect<'t>(&mut self, blocks: &'t [Block<'a>], scope: Option<&'a str>, items: &mut Vec<Item<'t, 'a>>, has_host: &mut bool) -> Result<(), InputError> {
+    fn collect<'t>(
+        &mut self,
+        blocks: &'t [Block<'a>],
+        scope: Option<&'a str>,
+        items: &mut Vec<Item<'t, 'a>>,
+        has_host: &mut bool,
+    ) -> Result<(), InputError> {
         for operation in blocks.iter().flat_map(|block| &block.operations) {
             let inner = match operation.name {
                 "builtin.module" if operation.regions().next().is_none() => {
-                    return Err(self.text.error(operation.offset, "this is MLIR's generic form; pass it through `mlir-opt` first"));
+                    return Err(self.text.error(
+                        operation.offset,
+                        "this is MLIR's generic form; pass it through `mlir-opt` first",
+                    ));
                 }
                 "module" | "builtin.module" => scope,
                 "gpu.module" => operation.symbol().or(Some("")),
                 name if name.starts_with("tt.") => {
-                    return Err(self.text.error(operation.offset, "this is one of Triton's own stages; give its `.llir` or `.ptx` file"));
+                    return Err(self.text.error(
+                        operation.offset,
+                        "this is one of Triton's own stages; give its `.llir` or `.ptx` file",
+                    ));
                 }
                 _ => {
                     items.push((scope, operation));
@@ -112,7 +143,9 @@ impl<'a> Reader<'a> {
                 self.module.types.set_data_layout(layout);
             }
             let targets = operation.tokens.iter().flat_map(Token::members).filter_map(Token::text);
-            if let Some(chip) = targets.filter_map(|target| target.split_once("chip")?.1.split('"').nth(1)).next() {
+            if let Some(chip) =
+                targets.filter_map(|target| target.split_once("chip")?.1.split('"').nth(1)).next()
+            {
                 self.unit.module.target.processor = Some(chip.to_owned());
             }
             for region in operation.regions() {
@@ -124,13 +157,18 @@ impl<'a> Reader<'a> {
 
     /// The one name in the whole input for a symbol of a `gpu.module`, or of the code around them.
     fn resolve(&self, scope: Option<&'a str>, name: &'a str) -> Cow<'a, str> {
-        if self.shadowed.contains(&(scope, name)) { format!("{}::{name}", scope.unwrap_or("host")).into() } else { name.into() }
+        if self.shadowed.contains(&(scope, name)) {
+            format!("{}::{name}", scope.unwrap_or("host")).into()
+        } else {
+            name.into()
+        }
     }
 
     fn attributes(&mut self, operation: &Operation<'a>, function: &mut ast::Function) {
         let keys = ["nvvm.kernel", "gpu.kernel", "rocdl.kernel"];
-        function.is_kernel = ["kernel", "ptx_kernelcc", "amdgpu_kernelcc"].iter().any(|word| operation.has(word))
-            || keys.iter().any(|key| attribute(&operation.tokens, key).is_some());
+        function.is_kernel =
+            ["kernel", "ptx_kernelcc", "amdgpu_kernelcc"].iter().any(|word| operation.has(word))
+                || keys.iter().any(|key| attribute(&operation.tokens, key).is_some());
         const NAMES: [(&str, &str); 8] = [
             ("nvvm.reqntid", "nvvm.reqntid"),
             ("known_block_size", "nvvm.reqntid"),
@@ -155,7 +193,11 @@ impl<'a> Reader<'a> {
             let array = Type::Array(memref.count().unwrap_or(0), memref.element);
             (self.module.types.intern(array), memref.address_space, operation.after("="))
         } else {
-            let value = operation.tokens.iter().find(|token| matches!(token, Token::Round(_))).and_then(|list| list.members().first());
+            let value = operation
+                .tokens
+                .iter()
+                .find(|token| matches!(token, Token::Round(_)))
+                .and_then(|list| list.members().first());
             let of_type = match (written, value) {
                 (None, Some(Token::String(text))) => {
                     let array = Type::Array(super::text::unescape(text).len() as u64, self.integer(8));
@@ -170,6 +212,14 @@ impl<'a> Reader<'a> {
             Some(region) => builds_zeros(region).then_some(Value::Zero),
             None => self.constant(value, of_type).ok(),
         };
-        Ok(Variable { name, offset: operation.offset, of_type, address_space, align: operation.number("alignment"), initial, in_shared_section: false })
+        Ok(Variable {
+            name,
+            offset: operation.offset,
+            of_type,
+            address_space,
+            align: operation.number("alignment"),
+            initial,
+            in_shared_section: false,
+        })
     }
 }

@@ -66,32 +66,51 @@ fn blocks<'a>(region: Pair<'a, Rule>, text: Text, depth: usize) -> Result<Vec<Bl
         let mut parts = statement.into_inner().peekable();
         if rule == Rule::block_header {
             let name = child(&mut parts).as_str();
-            let parameters = parts.next().map_or(Ok(Vec::new()), |list| tokens(list.into_inner(), text, depth))?;
+            let parameters =
+                parts.next().map_or(Ok(Vec::new()), |list| tokens(list.into_inner(), text, depth))?;
             blocks.push(Block { name, parameters, operations: Vec::new() });
         } else if rule == Rule::operation {
             let mut operation = Operation { offset, ..Operation::default() };
-            for result in parts.next_if(|part| part.as_rule() == Rule::results).into_iter().flat_map(Pair::into_inner) {
+            for result in
+                parts.next_if(|part| part.as_rule() == Rule::results).into_iter().flat_map(Pair::into_inner)
+            {
                 match (result.as_rule(), operation.results.last_mut()) {
-                    (Rule::number, Some(last)) => last.1 = result.as_str().parse::<u16>().map_or(1, usize::from),
+                    (Rule::number, Some(last)) => {
+                        last.1 = result.as_str().parse::<u16>().map_or(1, usize::from)
+                    }
                     _ => operation.results.push((result.as_str(), 1)),
                 }
             }
-            operation.name = unquote(parts.find(|part| part.as_rule() != Rule::comment).map_or("", |name| name.as_str()));
-            let parts = parts.inspect(|part| operation.location = operation.location.or((part.as_rule() == Rule::location).then(|| part.as_str())));
+            operation.name =
+                unquote(parts.find(|part| part.as_rule() != Rule::comment).map_or("", |name| name.as_str()));
+            let parts = parts.inspect(|part| {
+                operation.location =
+                    operation.location.or((part.as_rule() == Rule::location).then(|| part.as_str()))
+            });
             operation.tokens = tokens(parts, text, depth)?;
             blocks.extend(blocks.is_empty().then(Block::default));
-            blocks.last_mut().into_iter().zip([operation]).for_each(|(block, own)| block.operations.push(own));
+            blocks
+                .last_mut()
+                .into_iter()
+                .zip([operation])
+                .for_each(|(block, own)| block.operations.push(own));
         }
     }
     Ok(blocks)
 }
 
-fn tokens<'a>(parts: impl Iterator<Item = Pair<'a, Rule>>, text: Text, depth: usize) -> Result<Vec<Token<'a>>, InputError> {
+fn tokens<'a>(
+    parts: impl Iterator<Item = Pair<'a, Rule>>,
+    text: Text,
+    depth: usize,
+) -> Result<Vec<Token<'a>>, InputError> {
     let mut all = Vec::new();
     for part in parts {
         let written = part.as_str();
         all.push(match part.as_rule() {
-            _ if depth > MAX_NESTING => return Err(text.error_at(&part, format!("this is nested over the limit of {MAX_NESTING}"))),
+            _ if depth > MAX_NESTING => {
+                return Err(text.error_at(&part, format!("this is nested over the limit of {MAX_NESTING}")));
+            }
             Rule::value => Token::Value(written),
             Rule::symbol => Token::Symbol(written),
             Rule::block_name => Token::Block(written),
@@ -122,7 +141,11 @@ impl<'a> Token<'a> {
 
     /// What is in brackets; or else the token itself.
     pub fn members(&self) -> &[Self] {
-        if let Self::Round(members) | Self::Square(members) = self { members } else { std::slice::from_ref(self) }
+        if let Self::Round(members) | Self::Square(members) = self {
+            members
+        } else {
+            std::slice::from_ref(self)
+        }
     }
 
     /// The names in a symbol, outermost first.
@@ -144,7 +167,9 @@ pub fn values_in<'a>(tokens: &[Token<'a>]) -> Vec<&'a str> {
 
 /// The value of a key in any dictionary among some tokens; empty for a key that stands alone.
 pub fn attribute<'t, 'a>(tokens: &'t [Token<'a>], key: &str) -> Option<&'t [Token<'a>]> {
-    let dictionaries = tokens.iter().filter_map(|token| if let Token::Curly(entries) = token { Some(entries) } else { None });
+    let dictionaries = tokens
+        .iter()
+        .filter_map(|token| if let Token::Curly(entries) = token { Some(entries) } else { None });
     dictionaries.flatten().find(|entry| entry.0 == key).map(|entry| &entry.1[..])
 }
 
@@ -193,6 +218,8 @@ impl<'a> Operation<'a> {
     }
 
     pub fn regions(&self) -> impl Iterator<Item = &[Block<'a>]> {
-        self.tokens.iter().filter_map(|token| if let Token::Region(blocks) = token { Some(&blocks[..]) } else { None })
+        self.tokens
+            .iter()
+            .filter_map(|token| if let Token::Region(blocks) = token { Some(&blocks[..]) } else { None })
     }
 }

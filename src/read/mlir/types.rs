@@ -82,16 +82,25 @@ impl<'a> Reader<'a> {
             _ if depth > MAX_NESTING => return None,
             Rule::pointer => {
                 let pointee = parts.first().filter(|first| first.as_rule() != Rule::extent);
-                Type::Pointer { space: number.unwrap_or(0) as u32, pointee: pointee.and_then(|inner| self.type_of(inner.clone(), depth + 1)) }
+                Type::Pointer {
+                    space: number.unwrap_or(0) as u32,
+                    pointee: pointee.and_then(|inner| self.type_of(inner.clone(), depth + 1)),
+                }
             }
             Rule::structure => match find(Rule::fields) {
                 Some(fields) => Type::Struct {
-                    fields: fields.clone().into_inner().map(|field| self.type_of(field, depth + 1)).collect::<Option<_>>()?,
+                    fields: fields
+                        .clone()
+                        .into_inner()
+                        .map(|field| self.type_of(field, depth + 1))
+                        .collect::<Option<_>>()?,
                     packed: find(Rule::packed).is_some(),
                 },
                 None => Type::Void,
             },
-            Rule::array if parts[0].as_str() == "vec" => Type::Vector(number?, self.type_of(parts[2].clone(), depth + 1)?),
+            Rule::array if parts[0].as_str() == "vec" => {
+                Type::Vector(number?, self.type_of(parts[2].clone(), depth + 1)?)
+            }
             Rule::array => Type::Array(number?, self.type_of(parts[2].clone(), depth + 1)?),
             Rule::shaped => match self.shape(node, depth)? {
                 shape if text.starts_with("vector") => Type::Vector(shape.count()?, shape.element),
@@ -126,7 +135,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn memref(&mut self, token: Option<&Token<'a>>) -> Translated<Memref> {
-        let tree = token.and_then(Token::text).and_then(|text| self.tree(text)).filter(|tree| tree.as_rule() == Rule::shaped);
+        let tree = token
+            .and_then(Token::text)
+            .and_then(|text| self.tree(text))
+            .filter(|tree| tree.as_rule() == Rule::shaped);
         tree.and_then(|tree| self.shape(tree, 0)).map_or_else(|| unsupported("a `memref` with a layout"), Ok)
     }
 
@@ -136,12 +148,20 @@ impl<'a> Reader<'a> {
             Some(Token::String(text)) => return Ok(Value::Bytes(unescape(text))),
             token => token.and_then(Token::text).unwrap_or_default(),
         };
-        let elements: Vec<_> = inside(text).split(',').map(|element| element.trim_matches([' ', '[', ']'])).collect();
+        let elements: Vec<_> =
+            inside(text).split(',').map(|element| element.trim_matches([' ', '[', ']'])).collect();
         match (self.module.types.get(of_type).clone(), &elements[..]) {
             (_, ["0" | "0.000000e+00" | "#llvm.zero"]) => Ok(Value::Zero),
-            (Type::Vector(_, element), [only]) => Ok(Value::Splat(Typed(element, self.number(only, element)?).into())),
-            (Type::Vector(count, element) | Type::Array(count, element), all) if all.len() as u64 == count => {
-                all.iter().map(|own| Ok(Typed(element, self.number(own, element)?))).collect::<Translated<_>>().map(Value::Aggregate)
+            (Type::Vector(_, element), [only]) => {
+                Ok(Value::Splat(Typed(element, self.number(only, element)?).into()))
+            }
+            (Type::Vector(count, element) | Type::Array(count, element), all)
+                if all.len() as u64 == count =>
+            {
+                all.iter()
+                    .map(|own| Ok(Typed(element, self.number(own, element)?)))
+                    .collect::<Translated<_>>()
+                    .map(Value::Aggregate)
             }
             (_, [only]) => self.number(only, of_type),
             _ => unsupported("this form of constant"),
@@ -168,11 +188,21 @@ impl<'a> Reader<'a> {
         self.locations[location]
     }
 
-    fn position_in(&mut self, location: &'a str, inlined_at: Option<PositionId>, visits: &mut usize) -> Option<PositionId> {
+    fn position_in(
+        &mut self,
+        location: &'a str,
+        inlined_at: Option<PositionId>,
+        visits: &mut usize,
+    ) -> Option<PositionId> {
         self.first_place(Grammar::parse(Rule::whole_location, location).ok()?.next()?, inlined_at, visits)
     }
 
-    fn first_place(&mut self, places: Node<'a>, inlined_at: Option<PositionId>, visits: &mut usize) -> Option<PositionId> {
+    fn first_place(
+        &mut self,
+        places: Node<'a>,
+        inlined_at: Option<PositionId>,
+        visits: &mut usize,
+    ) -> Option<PositionId> {
         places.into_inner().find_map(|place| {
             *visits += 1;
             let mut parts = place.clone().into_inner();
@@ -180,7 +210,8 @@ impl<'a> Reader<'a> {
                 _ if *visits > MAX_NESTING => None,
                 Rule::file_place => {
                     let file = String::from_utf8_lossy(&unescape(unquote(parts.next()?.as_str()))).into();
-                    let [line, column] = [(); 2].map(|()| parts.next().and_then(|number| number.as_str().parse().ok()).unwrap_or(0));
+                    let [line, column] = [(); 2]
+                        .map(|()| parts.next().and_then(|number| number.as_str().parse().ok()).unwrap_or(0));
                     (line != 0).then(|| self.unit.position(Position { file, line, column, inlined_at }))
                 }
                 Rule::call_site => {

@@ -229,6 +229,7 @@ impl<'a> Assembler<'a, '_> {
         for argument in arguments.first().map_or(&[][..], Written::members) {
             let values = match argument {
                 Written::Name(name) => self.binding(name).map(|binding| self.passed(&binding))?,
+                Written::Single(bits) => smallvec![constant((*bits).into(), 32)],
                 literal => smallvec![self.read(literal, 64)?],
             };
             args.extend(values.into_iter().map(|value| Argument { value, space: Some(Space::Generic) }));
