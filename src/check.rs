@@ -43,10 +43,10 @@ impl Subject {
     /// Reads an input, whose content shows its format. A template holds several tests.
     pub fn read(source: &Source, clang: Option<&Clang>) -> Result<Vec<Self>, InputError> {
         if let Some(clang) = clang.filter(|_| Clang::accepts(source)) {
-            return Ok(vec![Self::Module(clang.module(source)?.into())]);
+            return Ok(vec![Self::Module(clang.module(source)?)]);
         }
         if read::is_compiler_output(source) {
-            return Ok(vec![Self::Module(read::module(source)?.into())]);
+            return Ok(vec![Self::Module(read::module(source)?)]);
         }
 
         Ok(litmus::parse_all(source)?.into_iter().map(Self::Test).collect())
