@@ -189,8 +189,7 @@ impl<'a> Judge<'a> {
             return known.clone();
         }
         let most = if self.is_listed(row) { SHAPES.len() } else { 1 };
-        let found: Breaches =
-            self.witnesses(row, &self.target, |_, _| ()).take(most).collect();
+        let found: Breaches = self.witnesses(row, &self.target, |_, _| ()).take(most).collect();
         cache().insert(row.clone(), found.clone());
         found
     }
