@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::isa::{Order, Scope};
-use crate::litmus::{Attributes, ThreadId, VariableId};
+use crate::litmus::{Attributes, Test, ThreadId, VariableId};
 
 /// What an event does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +45,16 @@ pub struct Place {
 }
 
 impl Place {
+    /// The cell as a test would write it.
+    pub fn name(&self, test: &Test) -> String {
+        let (variable, cell) = (&test.variables[self.through.0], self.cell);
+        match (cell.bytes == variable.element_bytes, variable.initial.len()) {
+            (true, 1) => variable.name.clone(),
+            (true, _) => format!("{}[{}]", variable.name, cell.offset / cell.bytes),
+            (false, _) => format!("{}[bytes {}..{}]", variable.name, cell.offset, cell.offset + cell.bytes),
+        }
+    }
+
     /// The number of bits below this piece in the value of the whole access. Memory is little-endian.
     pub fn shift(&self) -> u64 {
         u64::from(self.cell.offset - self.whole.0) * 8

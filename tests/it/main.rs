@@ -9,3 +9,4 @@ mod language;
 mod random;
 mod read;
 mod suite;
+mod termination;

@@ -7,7 +7,7 @@ use super::Problem;
 use super::graph::{Component, Edge, Graph, Guesses, path, successors};
 use super::hang::{Fate, Hang};
 use super::machine::{Action, Machine, Mode, State};
-use super::schedule::{Lasso, realise};
+use super::schedule::{Lasso, Turn, realise};
 use super::slice::Slice;
 use crate::decide::Progress;
 use crate::encode::Shortcut;
@@ -53,8 +53,8 @@ pub fn explore(problem: &Problem, slice: &Slice, work: usize) -> Result<Explored
 }
 
 impl Explorer<'_> {
-    /// Explores from a state that the threads of `stem` lead to.
-    fn search(&mut self, first: &State, stem: &[usize], is_symmetric: bool) -> Result<Explored, Stop> {
+    /// Explores from a state that `stem` leads to.
+    fn search(&mut self, first: &State, stem: &[Turn], is_symmetric: bool) -> Result<Explored, Stop> {
         let mut graph = Graph::new(first.clone(), is_symmetric);
         let (start, mut work) = (self.machine.work, FIRST_WORK);
         loop {
@@ -120,9 +120,13 @@ impl Explorer<'_> {
             // A scheduler may favour the lowest threads, so the highest go first and are left standing.
             let twins = &state[..state.len() - 1];
             let thread = twins.iter().rposition(|&it| it == local).expect("the two states are twins");
-            let next = successors(&mut self.machine, &Guesses::default(), &state, thread).pop();
-            state = next.and_then(|(_, next)| next).unwrap_or(state);
-            stem.push(thread);
+            let steps = successors(&mut self.machine, &Guesses::default(), &state, thread);
+            state = steps
+                .into_iter()
+                .find(|step| step.0 == edge.label)
+                .and_then(|(_, next)| next)
+                .unwrap_or(state);
+            stem.push(Turn { thread, guess: self.machine.held(edge.label) });
         }
         let limit = self.work;
         self.work = self.machine.work + FIRST_WORK * state.len();
@@ -131,12 +135,13 @@ impl Explorer<'_> {
         Ok(if let Explored::Hangs(hang) = found? { Some(hang) } else { None })
     }
 
-    fn confirm(&self, graph: &Graph, place: &Component, stem: &[usize], edges: &[Edge]) -> Option<Box<Hang>> {
-        let (entry, thread) = (edges.last().map_or(0, |edge| edge.to), |edge: &Edge| edge.thread as usize);
+    fn confirm(&self, graph: &Graph, place: &Component, stem: &[Turn], edges: &[Edge]) -> Option<Box<Hang>> {
+        let turn = |edge: &Edge| Turn { thread: edge.thread as usize, guess: self.machine.held(edge.label) };
+        let entry = edges.last().map_or(0, |edge| edge.to);
         let state = &graph.states[entry as usize];
         let lasso = Lasso {
-            stem: stem.iter().copied().chain(edges.iter().map(thread)).collect(),
-            cycle: place.tour(entry)?.iter().map(thread).collect(),
+            stem: stem.iter().copied().chain(edges.iter().map(turn)).collect(),
+            cycle: place.tour(entry)?.iter().map(turn).collect(),
             fates: graph.fates(&self.machine, place),
             blocked: (0..state.len() - 1)
                 .filter(|&thread| !self.machine.is_runnable(state, thread))

@@ -23,6 +23,8 @@ pub struct Edge {
     /// The index in `from` of the thread that takes it.
     pub thread: u32,
     pub label: Label,
+    /// Whether a run can take it for ever. A weak compare-exchange fails by chance only finitely often.
+    pub recurs: bool,
 }
 
 /// States that all lead to each other, and the steps between them.
@@ -82,7 +84,9 @@ impl Graph {
                 self.has_fault |= matches!(machine.action(state[thread]), Action::Fault);
                 for (label, next) in successors(machine, guesses, &state, thread) {
                     let to = next.map_or(from, |next| self.number(next));
-                    self.edges.push(Edge { from, to, thread: thread as u32, label });
+                    let recurs =
+                        !matches!(machine.action(state[thread]), Action::Guess) || machine.held(label) == 1;
+                    self.edges.push(Edge { from, to, thread: thread as u32, label, recurs });
                 }
             }
             self.dead_ends.extend(is_dead_end.then_some(from));
@@ -120,6 +124,7 @@ pub fn successors(
     let action = machine.action(state[thread]).clone();
     let (values, followed): (SmallVec<[u64; 2]>, &[_]) = match &action {
         Action::Fault => (SmallVec::new(), &[]),
+        Action::Guess => (smallvec![0, 1], &[]),
         Action::Access(pieces, reads) => match (guesses.get(&pieces[0].0.cell), reads) {
             (Some(values), true) => (values[..].into(), &[]),
             (Some(_), false) => (smallvec![0], &[]),
@@ -149,7 +154,8 @@ pub fn successors(
 pub fn components(edges: &[Edge]) -> Vec<Component> {
     let mut states: IndexSet<u32, FxBuildHasher> = IndexSet::default();
     let mut index = |state| states.insert_full(state).0 as u32;
-    let ends = edges.iter().map(|edge| (index(edge.from), index(edge.to))).collect_vec();
+    let edges = edges.iter().filter(|edge| edge.recurs);
+    let ends = edges.clone().map(|edge| (index(edge.from), index(edge.to))).collect_vec();
     let graph = DiGraph::<(), ()>::from_edges(ends.iter().filter(|(from, to)| from != to));
     // A state that has only loops is in no part, and keeps a number of its own.
     let mut part_of = (0..states.len()).collect_vec();
@@ -157,7 +163,7 @@ pub fn components(edges: &[Edge]) -> Vec<Component> {
         part.iter().for_each(|node| part_of[node.index()] = part[0].index());
     }
     let mut parts = vec![Vec::new(); states.len()];
-    for (edge, (from, to)) in edges.iter().zip(ends) {
+    for (edge, (from, to)) in edges.zip(ends) {
         if part_of[from as usize] == part_of[to as usize] {
             parts[part_of[from as usize]].push(*edge);
         }

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::Problem;
 use super::progress::Standing;
+use crate::cat::EventSet;
 use crate::decide::site;
 use crate::events::{Ending, Kind};
 use crate::limits::Stop;
@@ -170,7 +171,10 @@ impl Hang {
         }
         let parts = shown.into_iter().map(|event| {
             let (site, value) = (site(test, &events[event]), test.show_value(values[event]));
-            let text = match (&site.object, events[event].kind) {
+            let text = match (events[event].place.map(|place| place.name(test)), events[event].kind) {
+                (Some(object), Kind::Read) if events[event].attributes.sets.contains(EventSet::Mbarrier) => {
+                    format!("waiting for a phase of {object} on line {}", site.line)
+                }
                 (Some(object), Kind::Read) => format!("reading {value} from {object} on line {}", site.line),
                 (Some(object), _) => format!("writing {value} to {object} on line {}", site.line),
                 (None, _) => format!("passing the {} on line {}", site.action, site.line),

@@ -53,6 +53,8 @@ pub enum Action {
     /// An access to these pieces, each with the number of its cell, and whether it reads.
     Access(SmallVec<[(Place, usize); 1]>, bool),
     Wait(Meeting),
+    /// A weak compare-exchange's luck, 0 or 1.
+    Guess,
     /// An access at an invalid address.
     Fault,
 }
@@ -122,6 +124,11 @@ impl<'a> Machine<'a> {
         &self.locals[id as usize]
     }
 
+    /// What a step reads or guesses.
+    pub fn held(&self, label: Label) -> u64 {
+        self.moves.get_index(label as usize).expect("it has been numbered").0.1
+    }
+
     pub fn has_started(&self, id: LocalId) -> bool {
         self.local(id).started
     }
@@ -165,6 +172,9 @@ impl<'a> Machine<'a> {
                         !matches!(op, Some(Op::Store(..))),
                     ),
                 }
+            }
+            _ if matches!(op, Some(Op::Guess(_))) && program.roles[local.at] == Role::Visible => {
+                Action::Guess
             }
             _ if local.at > program.code.len() && local.started => Action::Finished,
             _ => Action::Alone,

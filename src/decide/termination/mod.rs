@@ -117,7 +117,7 @@ impl Problem<'_> {
     /// Asks the solver, at ever greater depths.
     fn solve(&self, search: &mut Search) -> Result<Answer, Stop> {
         let deepen = |problem: &Problem, search: &mut Search| {
-            Ok(search.deepen(0, |_, depth| stuck::find(problem, depth))?.map(Box::new))
+            Ok(search.deepen(0, |search, depth| stuck::find(problem, search, depth))?.flatten())
         };
         let test = self.layout.test;
         if test.threads.len() <= FEW_THREADS || self.options.properties.contains(&Property::Termination) {

@@ -1,12 +1,13 @@
 //! The facts about a model that the arguments here rest on, found out from its content.
 //!
-//! A probe is a test of two to four accesses with the attributes and placements in question. Like the
-//! deletion of idle iterations, it takes for granted that more events never allow what fewer forbid.
+//! A probe is a test of a few accesses with the attributes and placements in question. It is run without the
+//! axioms that further events could satisfy, so that what it forbids stays forbidden in a larger test.
 
 use itertools::Itertools;
 
 use super::Problem;
 use crate::cat::{self, Base, EventSet, Node, RelId};
+use crate::decide::idle::without_needy_axioms;
 use crate::decide::{Goal, Options, Search};
 use crate::events::{Cell, Event, Layout};
 use crate::isa::{Order, Scope, Space};
@@ -75,16 +76,16 @@ impl Setting {
         Self { reader, writer, span, bytes: cell.bytes, space, sets: sets.collect() }
     }
 
-    /// Whether the model allows each of some outcomes (`true`), or forbids each.
-    fn finds(&self, problem: &Problem, shapes: &[Shape], allowed: bool) -> bool {
-        let options = Options { deadline: problem.options.deadline, ..Options::default() };
-        let answer = problem.model.facts.remember(&(self, shapes, allowed), || {
+    /// Whether the model forbids each of some outcomes: if `firmly`, whatever else happens.
+    fn forbids(&self, problem: &Problem, shapes: &[Shape], firmly: bool) -> bool {
+        let answer = problem.model.facts.remember(&(self, shapes, firmly), || {
+            let options = Options { deadline: problem.options.deadline, ..Options::default() };
+            let weaker = firmly.then(|| without_needy_axioms(problem.model)).flatten();
+            let model = weaker.as_ref().unwrap_or(problem.model);
             for &shape in shapes {
                 let (test, outcome) = self.test(shape);
                 let goal = Goal { formula: Some((&outcome, true)), ..Goal::FINISHED };
-                if Search::new(&Layout::new(&test), problem.model, &options).find(goal).ok()?.is_some()
-                    != allowed
-                {
+                if Search::new(&Layout::new(&test), model, &options).find(goal).ok()?.is_some() {
                     return Some(false);
                 }
             }
@@ -168,11 +169,16 @@ pub fn is_coherent(problem: &Problem, cell: Cell, operations: &[(usize, &Op)]) -
             shapes.iter().filter(|shape| span > Scope::Thread || shape.0.len() == 1).copied().collect_vec();
         readers.iter().unique().cartesian_product(writers.iter().unique().collect_vec()).all(
             |(&reader, &writer)| {
-                Setting::new(test, cell, span, [reader, writer]).finds(problem, &shapes, false)
+                Setting::new(test, cell, span, [reader, writer]).forbids(problem, &shapes, true)
             },
         )
     };
-    forbids(&readers, &TOGETHER) && forbids(&readers, &ALONE) && forbids(&modifiers, &ATOMIC)
+    let is_fair =
+        |&attributes: &Attributes| sees_racing_writes(problem, &Event { attributes, ..Event::initial(cell) });
+    (span == Scope::Thread || readers.iter().unique().all(is_fair))
+        && forbids(&readers, &TOGETHER)
+        && forbids(&readers, &ALONE)
+        && forbids(&modifiers, &ATOMIC)
 }
 
 /// Whether a read can take its value from a write that races with it. If not, as with OpenCL's plain reads,
@@ -180,7 +186,7 @@ pub fn is_coherent(problem: &Problem, cell: Cell, operations: &[(usize, &Op)]) -
 pub fn sees_racing_writes(problem: &Problem, read: &Event) -> bool {
     let Some(cell) = read.cell().filter(|_| read.attributes.order == Order::Weak) else { return true };
     let setting = Setting::new(problem.layout.test, cell, Scope::Block, [read.attributes; 2]);
-    !setting.finds(problem, &[(&[&[Read(1)], &[Write(1)]], None)], false)
+    !setting.forbids(problem, &[(&[&[Read(1)], &[Write(1)]], None)], false)
 }
 
 /// Whether one axiom forbids every cycle of program order, communication and, if the test has any, barriers.

@@ -14,10 +14,18 @@ use crate::replay::{ThreadWitness, Witness, replay_interleaving};
 /// How often the cycle is replayed, so that the model sees one trip follow another.
 const TRIPS: usize = 2;
 
-/// The threads that take the machine's steps: first those of `stem`, then those of `cycle` for ever.
+/// One of the machine's steps.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub thread: usize,
+    /// What it guesses, if it is a guess.
+    pub guess: u64,
+}
+
+/// The machine's steps: first those of `stem`, then those of `cycle` for ever.
 pub struct Lasso {
-    pub stem: Vec<usize>,
-    pub cycle: Vec<usize>,
+    pub stem: Vec<Turn>,
+    pub cycle: Vec<Turn>,
     /// What becomes of each thread, with no events named yet.
     pub fates: Vec<Fate>,
     /// The threads that are at a barrier that has not completed, at the end of a trip.
@@ -60,11 +68,11 @@ pub fn realise(problem: &Problem, slice: &Slice, lasso: &Lasso) -> Option<Hang> 
             run.settle(thread)?;
         }
     }
-    lasso.stem.iter().try_for_each(|&thread| run.step(thread))?;
+    lasso.stem.iter().try_for_each(|&turn| run.step(turn))?;
     let mut last_trip = 0;
     for _ in 0..TRIPS {
         last_trip = run.events.len();
-        lasso.cycle.iter().try_for_each(|&thread| run.step(thread))?;
+        lasso.cycle.iter().try_for_each(|&turn| run.step(turn))?;
     }
     // A thread at a barrier that has completed has passed it, even if it has not run since.
     for (thread, cursor) in run.cursors.iter().enumerate() {
@@ -88,16 +96,16 @@ pub fn realise(problem: &Problem, slice: &Slice, lasso: &Lasso) -> Option<Hang> 
 
 impl Interleaving<'_> {
     /// Runs what the machine runs in one step.
-    fn step(&mut self, thread: usize) -> Option<()> {
+    fn step(&mut self, Turn { thread, guess }: Turn) -> Option<()> {
         let (program, at) = (&self.slice.programs[thread], self.cursors[thread].at);
         if program.roles.get(at) == Some(&Role::Visible) {
-            self.cursors[thread].at = self.run(thread, at)?;
+            self.cursors[thread].at = self.run(thread, at, guess)?;
         }
         self.settle(thread).filter(|()| self.events.len() <= MAX_EVENTS)
     }
 
     fn settle(&mut self, thread: usize) -> Option<()> {
-        let at = self.slice.programs[thread].settle(self.cursors[thread].at, |at| self.run(thread, at))?;
+        let at = self.slice.programs[thread].settle(self.cursors[thread].at, |at| self.run(thread, at, 1))?;
         self.cursors[thread].at = at;
         Some(())
     }
@@ -107,7 +115,7 @@ impl Interleaving<'_> {
         self.events.len() - 1
     }
 
-    fn run(&mut self, thread: usize, at: usize) -> Option<usize> {
+    fn run(&mut self, thread: usize, at: usize, guess: u64) -> Option<usize> {
         let Some(op) = self.slice.programs[thread].code.get(at).map(|instruction| &instruction.op) else {
             self.add(thread, 0);
             return Some(at + 1);
@@ -130,6 +138,7 @@ impl Interleaving<'_> {
             }
             Op::Barrier(_) => self.events[self.cursors[thread].awaits.take()?].1 |= Event::PASSED,
             Op::Fence(_) | Op::ProxyFence(_) | Op::Wait { .. } => _ = self.add(thread, 0),
+            Op::Guess(_) => (held, _) = (guess, self.add(thread, guess)),
             Op::Load(..) | Op::Rmw(_) => {
                 for place in &pieces {
                     let entry = self.memory.entry(place.cell);

@@ -19,7 +19,7 @@ pub enum Role {
     Checked,
     /// It sets a register that matters, or jumps.
     Private,
-    /// Other threads can tell when it runs.
+    /// Other threads can tell when it runs, or it has a choice.
     Visible,
 }
 
@@ -144,6 +144,7 @@ impl Program {
                 Op::Barrier(_) => Role::Visible,
                 Op::Assert(_) if keeps_assertions => Role::Visible,
                 Op::Assign(..) if is_needed => Role::Private,
+Op::Guess(_) if is_needed => Role::Visible,
                 // A branch around nothing that matters does not matter.
                 Op::Jump(_, target) if *target <= at || *target > next_kept => Role::Private,
                 _ => op.access().map_or(Role::Skipped, |access| {
@@ -210,13 +211,13 @@ impl Program {
     }
 }
 
-/// Runs an instruction on registers, given what its address holds. Returns where it leads, or nothing if it
-/// is an assertion that fails, and what it stores.
+/// Runs an instruction on registers, given what its address holds or what it guesses. Returns where it leads,
+/// or nothing if it is an assertion that fails, and what it stores.
 pub fn execute(op: &Op, at: usize, registers: &mut [u64], held: u64) -> (Option<usize>, Option<u64>) {
     let mut stored = None;
     match op {
         Op::Assign(register, value) => registers[register.0] = value.evaluate(registers),
-        Op::Load(register, _) => registers[register.0] = held,
+        Op::Load(register, _) | Op::Guess(register) => registers[register.0] = held,
         Op::Store(_, value) => stored = Some(value.evaluate(registers)),
         Op::Rmw(rmw) => {
             registers[rmw.old.0] = held;

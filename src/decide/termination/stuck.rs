@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::hang::{Fate, Hang};
 use super::progress::Standing;
 use super::{Problem, probe};
-use crate::decide::Progress;
+use crate::decide::{Progress, Search};
 use crate::encode::{Encoding, Question, Shortcut};
 use crate::events::{Depth, End, Ending, EventGraph, Kind, unroll_pausing};
 use crate::limits::Stop;
@@ -16,9 +16,10 @@ use crate::litmus::ThreadId;
 use crate::replay::{Run, ThreadWitness, Witness, replay};
 use crate::term::Term;
 
-/// Finds such a hang within a depth, or shows that there is none.
-pub fn find(problem: &Problem, depth: Depth) -> Result<Option<Hang>, Stop> {
-    let Problem { layout, model, options, .. } = *problem;
+/// Finds such a hang within a depth, or shows that there is none. A search under a weakened model only
+/// says that it has found one.
+pub fn find(problem: &Problem, search: &Search, depth: Depth) -> Result<Option<Option<Box<Hang>>>, Stop> {
+    let Search { layout, model, options, .. } = *search;
     let is_fair = problem.scheduler.progress == Progress::Fair;
     let mut graph = unroll_pausing(layout, depth, options.deadline, !is_fair)?;
     let facts = facts(problem, &mut graph);
@@ -42,6 +43,9 @@ pub fn find(problem: &Problem, depth: Depth) -> Result<Option<Hang>, Stop> {
     let ends = graph.ends.iter().map(|end| (end, encoding.condition(&graph, end.guard))).collect_vec();
     let Some(assignment) = encoding.solve(&[], None)? else { return Ok(None) };
 
+    if search.is_cover {
+        return Ok(Some(None));
+    }
     let mut witness = encoding.witness(layout.test, &graph, &assignment);
     let number = |event: usize| guards[..event].iter().filter(|&&guard| assignment.holds(guard)).count();
     let fates = ends.into_iter().filter(|&(_, guard)| assignment.holds(guard)).map(|(end, _)| {
@@ -58,7 +62,7 @@ pub fn find(problem: &Problem, depth: Depth) -> Result<Option<Hang>, Stop> {
         return Err(Stop::BadWitness("a spin does not repeat".to_owned()));
     }
     let execution = replay(layout, model, witness).map_err(|why| Stop::BadWitness(why.to_string()))?;
-    Hang::new(problem, execution, fates).map(Some)
+    Ok(Some(Some(Box::new(Hang::new(problem, execution, fates)?))))
 }
 
 /// The conditions that make an execution a hang.
@@ -87,19 +91,23 @@ fn facts(problem: &Problem, graph: &mut EventGraph) -> Vec<Term> {
 }
 
 /// The condition that a thread, if it spins at `end`, reads final values there. Where coherence is partial
-/// a cell can have several, so each read gets its own.
+/// a cell can have several, so each read gets its own. Its weak compare-exchanges no longer fail by chance.
 fn reads_final_values(problem: &Problem, graph: &mut EventGraph, end: &End) -> Term {
     let mut all = Term::TRUE;
-    for read in end.iteration.clone() {
-        let event = graph.events[read];
-        let Some(cell) = event.cell().filter(|_| event.kind == Kind::Read) else { continue };
-        if probe::sees_racing_writes(problem, &event) {
-            let last = graph.terms.unknown(graph.terms.width(graph.values[read]));
-            graph.finals.push((cell, last));
-            let is_final = graph.terms.equal(graph.values[read], last);
-            let if_executed = graph.terms.select(graph.guards[read], is_final, Term::TRUE);
-            all = graph.terms.and(all, if_executed);
-        }
+    for index in end.iteration.clone() {
+        let (event, value) = (graph.events[index], graph.values[index]);
+        let is_final = match (event.kind, event.cell()) {
+            (Kind::Read, Some(cell)) if probe::sees_racing_writes(problem, &event) => {
+                let last = graph.terms.unknown(graph.terms.width(value));
+                graph.finals.push((cell, last));
+                graph.terms.equal(value, last)
+            }
+            // Among these events, only a guess has a value.
+            (Kind::Wait, _) if value != Term::FALSE => value,
+            _ => continue,
+        };
+        let if_executed = graph.terms.select(graph.guards[index], is_final, Term::TRUE);
+        all = graph.terms.and(all, if_executed);
     }
     graph.terms.select(end.guard, all, Term::TRUE)
 }

@@ -95,13 +95,7 @@ impl<'a> Cast<'a> {
 
     /// What an event touches, as the test would write it.
     pub fn location(&self, event: usize) -> String {
-        let Some(place) = self.event(event).place else { return String::new() };
-        let (variable, cell) = (&self.test.variables[place.through.0], place.cell);
-        match (cell.bytes == variable.element_bytes, variable.initial.len()) {
-            (true, 1) => variable.name.clone(),
-            (true, _) => format!("{}[{}]", variable.name, cell.offset / cell.bytes),
-            (false, _) => format!("{}[bytes {}..{}]", variable.name, cell.offset, cell.offset + cell.bytes),
-        }
+        self.event(event).place.map(|place| place.name(self.test)).unwrap_or_default()
     }
 
     /// What an event does.
