@@ -86,7 +86,7 @@ impl Facts {
     pub fn of(model: &Model, code: &Code) -> Self {
         use Operation::*;
         // Whether a test is free of races, as far as the model has any, and ends as it says.
-        let is_safe = |text: &str| {
+        let decide = |text: &str| {
             let test = native::parse(&Source::new("<probe>", text)).expect("the probes are tested");
             let asked =
                 [(Property::Race, model.defines_races()), (Property::Condition, !test.conditions.is_empty())];
@@ -100,6 +100,7 @@ impl Facts {
                 results.values().all(|verdict| *verdict == Verdict::Holds)
             }
         };
+        let is_safe = |text: &str| model.facts.remember(&text, || Some(decide(text))) == Some(true);
         let rule = |is_used: bool, text| !is_used || is_safe(text);
         let follows = code.steps.iter().any(|step| step.is_followed);
         let has_copies = code.has(|op| matches!(op, CopyAsync | BulkCopy(_) | Wgmma(_) | Nvshmem(_)));

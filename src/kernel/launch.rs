@@ -193,11 +193,11 @@ impl<'a> Launch<'a> {
             .or(kernel.attributes.block.map(|block| (block, "as the kernel requires")))
             .unwrap_or_else(|| (self.default_block(), "by default; set it with --block"));
         self.block = block;
-        self.assumptions.push(format!("a block has {} threads, {source}", show_axes(block, 1)));
+        self.assumptions.push(format!("the size of a block is {}, {source}", show_axes(block, 1)));
         match stated(options.grid, host.and_then(|host| host.grid)) {
             Some((grid, source)) => {
                 self.grid = grid.map(Some);
-                self.assumptions.push(format!("the grid has {} blocks, {source}", show_axes(grid, 1)));
+                self.assumptions.push(format!("the size of the grid is {}, {source}", show_axes(grid, 1)));
             }
             None => {
                 let is_used =

@@ -129,8 +129,11 @@ impl Search<'_> {
             let (mut report, end) = Run::once(&setup, &mut session);
             let is_alarming = !report.alarms.is_empty();
             match &end {
-                Err(Halt::NeedsValues) => {
-                    self.mode.precision.stored_values = true;
+                _ if !report.needs_values.is_empty() && self.wanted.contains(&Property::Race) => {
+                    report
+                        .needs_values
+                        .iter()
+                        .for_each(|&line| self.mode.precision.stored_values.insert(line));
                     return Err(Refined);
                 }
                 _ if is_alarming && report.has_unordered_fences => {
@@ -164,8 +167,11 @@ impl Search<'_> {
             if self.wanted.iter().all(|&property| known.fails(property)) && self.mode.is_replay {
                 return Ok(known);
             }
-            let further =
-                if known.findings.is_empty() && !self.mode.is_replay { FURTHER_WORK } else { SHORT_WORK };
+            let further = if known.findings.is_empty() && !self.mode.is_replay && !self.mode.racy_reads {
+                FURTHER_WORK
+            } else {
+                SHORT_WORK
+            };
             session.work_limit = *first_work.get_or_insert(session.work)
                 * if self.mode.is_replay { 2 } else { FURTHER_RUNS }
                 + further;

@@ -8,13 +8,13 @@ use itertools::Itertools;
 use strum::VariantArray;
 
 use super::Options;
-use super::code::{Action, Code, GLOBAL, LOCAL, Precision, Roots, SHARED};
+use super::code::{Action, Code, GLOBAL, LOCAL, Precision, Roots, SHARED, buffer_root};
 use super::facts::Facts;
 use super::launch::{Blocks, Launch, volume};
 use super::run::{Loops, MAX_THREADS, Mode};
 use super::search::{Knowledge, LONGEST_RUN, Search};
 use crate::cat::Model;
-use crate::isa::Operation;
+use crate::isa::{Operation, Scope};
 use crate::program::Stop;
 use crate::verdict::{Outcome, Property, Verdict};
 
@@ -41,24 +41,28 @@ struct Checker<'a> {
     /// For each property that has not failed, `Holds` or the first reason why it is not proved.
     verdicts: BTreeMap<Property, Verdict>,
     open: Vec<Property>,
+    /// The memories from which plain reads take needed values. Each has one value unless it races.
+    plainly_read: Roots,
+    /// The properties that hold only as long as such reads do not race, which they may.
+    misread: Vec<Property>,
     notes: Vec<String>,
 }
 
 pub fn check(launch: &Launch, model: &Model, options: &Options) -> Outcome {
-    let precision =
-        Precision { slicing: options.shortcuts.slicing, stored_values: false, followed: Roots::MAX };
+    let precision = Precision {
+        slicing: options.shortcuts.slicing,
+        stored_values: Default::default(),
+        followed: Roots::MAX,
+    };
     let code = Code::new(launch, precision);
     let is_asked = |&property: &Property| match &options.properties[..] {
         [] => applies(property, &code, model),
         asked => asked.contains(&property) && property != Property::Condition,
     };
     let asked = Property::VARIANTS.iter().copied().filter(is_asked).collect_vec();
-    // Every other proof takes plain reads to have one value each, so it needs to know of races too.
-    let reads_memory = code
-        .steps
-        .iter()
-        .any(|step| step.moves_data && !step.is_followed && step.reads & code.written & !LOCAL != 0);
-    let open = asked.iter().copied().chain(reads_memory.then_some(Property::Race)).unique().collect();
+    let plain_reads = code.steps.iter().filter(|step| step.moves_data && !step.is_followed);
+    let plainly_read = plain_reads.fold(0, |all, step| all | step.reads) & code.written & !LOCAL;
+    let (open, misread) = (asked.clone(), Vec::new());
     let facts = Facts::of(model, &code);
     let mut checker = Checker {
         options,
@@ -67,21 +71,16 @@ pub fn check(launch: &Launch, model: &Model, options: &Options) -> Outcome {
         found: Knowledge::default(),
         verdicts: BTreeMap::new(),
         open,
+        plainly_read,
+        misread,
         notes: Vec::new(),
     };
     let attempts = attempts(launch, &code, options);
     checker.try_all(&attempts, false);
-    if reads_memory && checker.verdicts.get(&Property::Race) != Some(&Verdict::Holds) {
-        checker.open = asked
-            .iter()
-            .copied()
-            .filter(|&property| {
-                property != Property::Race && checker.verdicts.get(&property) == Some(&Verdict::Holds)
-            })
-            .collect();
-        checker.verdicts.retain(|property, _| !checker.open.contains(property));
-        checker.try_all(&attempts, true);
-    }
+    checker.open = std::mem::take(&mut checker.misread);
+    checker.verdicts.retain(|property, _| !checker.open.contains(property));
+    checker.precision = precision;
+    checker.try_all(&attempts, true);
     checker.conclude(launch, model, &asked)
 }
 
@@ -110,33 +109,43 @@ fn attempts<'a>(launch: &Launch<'a>, code: &Code, options: &Options) -> Vec<Atte
         first_run: LONGEST_RUN,
         covers: true,
     };
-    // Atomics are followed where all who use them are run, and failing that, not at all.
+    let orders = code.has(|op| match op {
+        Operation::Load(on) | Operation::Store(on) | Operation::Atomic(on, _) => {
+            on.order.acquires() || on.volatile
+        }
+        Operation::Fence(fence) => fence.scope > Scope::Block,
+        other => matches!(other, Operation::Nvshmem(_)),
+    });
+    // Atomics are followed where all who use them are run, or else not at all, which goes first if they order nothing.
     let both = |blocks: Blocks, most: Roots| {
-        [Some(attempt(blocks.clone(), most)), (followed & most != 0).then(|| attempt(blocks, 0))]
-            .into_iter()
-            .flatten()
+        let mut both = vec![attempt(blocks.clone(), most)];
+        if followed & most != 0 {
+            both.insert(usize::from(orders), attempt(blocks, 0));
+        }
+        both
     };
     let clusters = launch.fixed_grid().map(|grid| volume(grid) / volume(launch.cluster));
     let threads = volume(launch.cluster) * volume(launch.block) * u64::from(launch.pes);
     let fits = clusters.is_some_and(|clusters| clusters.saturating_mul(threads) <= MAX_THREADS);
     if launch.blocks != Blocks::All {
-        return both(launch.blocks.clone(), if clusters == Some(1) { Roots::MAX } else { SHARED }).collect();
+        return both(launch.blocks.clone(), if clusters == Some(1) { Roots::MAX } else { SHARED });
     }
     if fits && (clusters == Some(1) || !options.shortcuts.closing_grid) {
-        return both(Blocks::All, Roots::MAX).collect();
+        return both(Blocks::All, Roots::MAX);
     }
     let mut attempts = Vec::new();
-    let communicates = followed & GLOBAL != 0;
+    let communicates = followed & GLOBAL != 0 && orders;
     let is_small = fits && clusters.is_some_and(|clusters| clusters <= SMALL_GRID);
     if is_small {
         attempts.push(Attempt {
             first_run: if communicates { LONGEST_RUN } else { QUICK_RUN },
-            ..attempt(Blocks::All, Roots::MAX)
+            ..both(Blocks::All, Roots::MAX).remove(0)
         });
     }
     attempts.extend(both(Blocks::Any, SHARED));
     if fits {
-        attempts.extend(both(Blocks::All, Roots::MAX).skip(usize::from(is_small && communicates)));
+        attempts
+            .extend(both(Blocks::All, Roots::MAX).into_iter().skip(usize::from(is_small && communicates)));
     }
     for count in [2, 3].into_iter().filter(|_| clusters.is_none()) {
         let grid = [0, 1, 2]
@@ -170,8 +179,11 @@ impl Checker<'_> {
         let precision = Precision { followed: attempt.followed, ..self.precision };
         let mode = Mode { precision, loops, racy_reads, orders_fences: false, is_replay: false };
         let (launch, options, rules) = (&attempt.launch, self.options, self.facts.rules);
+        let needs_races = self.plainly_read != 0 && !racy_reads;
+        let wanted =
+            self.open.iter().copied().chain(needs_races.then_some(Property::Race)).unique().collect_vec();
         let mut search =
-            Search { launch, options, rules, mode, wanted: &self.open, first_run: attempt.first_run };
+            Search { launch, options, rules, mode, wanted: &wanted, first_run: attempt.first_run };
         let mut known = search.run();
         self.precision.stored_values = search.mode.precision.stored_values;
         if !attempt.covers {
@@ -181,10 +193,23 @@ impl Checker<'_> {
                 .values_mut()
                 .for_each(|finding| _ = finding.arguments.insert("grid.x".into(), size));
         }
+        let suspected = known
+            .unsettled
+            .iter()
+            .filter(|(property, _)| *property == Property::Race)
+            .map(|(_, subject)| subject);
+        let may_misread = needs_races
+            && known.racy.iter().chain(suspected).any(|subject| {
+                let named = launch.buffers.iter().positions(|buffer| buffer.name == *subject);
+                named.map(buffer_root).reduce(|a, b| a | b).unwrap_or(SHARED) & self.plainly_read != 0
+            });
         for &property in self.open.iter().filter(|&&property| attempt.covers && !known.fails(property)) {
             let is_final = attempt.first_run == LONGEST_RUN;
             match known.doubt(property) {
-                None => _ = self.verdicts.insert(property, Verdict::Holds),
+                None => {
+                    self.verdicts.insert(property, Verdict::Holds);
+                    self.misread.extend((property != Property::Race && may_misread).then_some(property));
+                }
                 Some(reason) if is_final => {
                     _ = self.verdicts.entry(property).or_insert(Verdict::Unknown(reason))
                 }

@@ -41,7 +41,7 @@ pub struct Loop {
 impl Loop {
     /// Whether a trip can leave the state as it found it, as a spin does.
     pub fn may_idle(&self) -> bool {
-        self.counters.is_empty() && (!self.meets || self.others.is_empty())
+        self.counters.is_empty()
     }
 }
 

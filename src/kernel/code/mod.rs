@@ -29,11 +29,25 @@ pub type Pc = usize;
 #[derive(Clone, Copy, Debug)]
 pub struct Precision {
     pub slicing: bool,
-    /// Whether every stored value is computed, to tell writes of one value from others.
-    pub stored_values: bool,
+    /// The stores whose values are computed, to tell writes of one value from others.
+    pub stored_values: Lines,
     /// The memories in which each atomic read takes its value from some write. Elsewhere it takes any
     /// value, and orders nothing.
     pub followed: Roots,
+}
+
+/// A set of lines of the input. Lines that are far apart can share a place, which only adds to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lines([u128; 32]);
+
+impl Lines {
+    pub fn contains(&self, line: u32) -> bool {
+        self.0[line as usize / 128 % 32] >> (line % 128) & 1 == 1
+    }
+
+    pub fn insert(&mut self, line: u32) {
+        self.0[line as usize / 128 % 32] |= 1 << (line % 128);
+    }
 }
 
 pub struct Step<'a> {
@@ -46,6 +60,10 @@ pub struct Step<'a> {
     pub is_followed: bool,
     /// Whether a run must settle if it executes, rather than execute it under a condition.
     pub synchronises: bool,
+    /// Whether what it stores is compared with what the writes that it collides with do.
+    pub keeps_values: bool,
+    /// Whether an operand may come from an atomic that is followed.
+    pub is_dependent: bool,
     pub reads: Roots,
     pub writes: Roots,
     /// The offset and size of the shared variable that it stays within.
@@ -78,7 +96,19 @@ pub struct Branch {
     pub assigned: Vec<Reg>,
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
+    /// What it reads and what it writes.
+    fn registers(&self) -> (SmallVec<[Operand; 4]>, &'a [Reg]) {
+        match self.action {
+            Action::Do(at) => (
+                at.kind.operands().into_iter().chain(at.guard.map(Operand::Reg)).collect(),
+                at.kind.results(),
+            ),
+            Action::Branch(Branch { condition, .. }) => ([condition][..].into(), &[]),
+            Action::Jump(_) | Action::Stop(_) => (SmallVec::new(), &[]),
+        }
+    }
+
     pub fn operation(&self) -> Option<Operation> {
         match self.action {
             Action::Do(Instruction { kind: Kind::Machine { operation, .. }, .. }) => Some(*operation),
@@ -125,6 +155,7 @@ impl<'a> Code<'a> {
         code.lay_out(&slice, precision);
         code.link(&slice);
         code.find_live_registers();
+        code.find_dependents();
         code.loops = (0..code.flow.loops.len()).map(|id| code.analyse_loop(&code.flow, id)).collect();
         code
     }
@@ -133,13 +164,15 @@ impl<'a> Code<'a> {
         let pointers = &self.pointers;
         for &block in &self.flow.order {
             let (start, source) = (self.steps.len(), &self.kernel.blocks[block]);
-            let step = |action, site| Step {
+            let step = |action, site: Site| Step {
                 action,
                 site,
                 block,
                 moves_data: false,
                 is_followed: false,
                 synchronises: false,
+                keeps_values: precision.stored_values.contains(site.line),
+                is_dependent: false,
                 reads: 0,
                 writes: 0,
                 variable: None,
@@ -231,6 +264,24 @@ impl<'a> Code<'a> {
         results.copied().filter(|reg| self.slots[reg.index()].is_some()).sorted_unstable().dedup().collect()
     }
 
+    fn find_dependents(&mut self) {
+        let mut is_tainted = vec![false; self.slots.len()];
+        let mut changed = self.steps.iter().any(|step| step.is_followed);
+        while std::mem::take(&mut changed) {
+            for step in &mut self.steps {
+                let (operands, results) = step.registers();
+                step.is_dependent =
+                    operands.iter().any(|operand| operand.reg().is_some_and(|reg| is_tainted[reg.index()]));
+                // A block's threads pass such values on through shared memory.
+                if step.is_dependent || step.is_followed || step.reads & SHARED != 0 {
+                    results
+                        .iter()
+                        .for_each(|reg| changed |= !std::mem::replace(&mut is_tainted[reg.index()], true));
+                }
+            }
+        }
+    }
+
     fn find_live_registers(&mut self) {
         self.live = vec![vec![0; self.slot_count.div_ceil(64)]; self.blocks.len()];
         let mut changed =
@@ -248,13 +299,11 @@ impl<'a> Code<'a> {
     }
 
     fn step_back(&self, step: &Step, live: &mut [u64]) {
-        let (edges, written, read): (&[Edge], &[Reg], SmallVec<[Operand; 4]>) = match &step.action {
-            Action::Do(at) => {
-                let read = at.kind.operands().into_iter().chain(at.guard.map(Operand::Reg)).collect();
-                (&[], if at.guard.is_none() { at.kind.results() } else { &[] }, read)
-            }
-            Action::Jump(edge) => (std::slice::from_ref(edge), &[], SmallVec::new()),
-            Action::Branch(branch) => (&branch.edges, &[], [branch.condition][..].into()),
+        let (read, written) = step.registers();
+        let (edges, written): (&[Edge], _) = match &step.action {
+            Action::Do(at) => (&[], if at.guard.is_none() { written } else { &[] }),
+            Action::Jump(edge) => (std::slice::from_ref(edge), written),
+            Action::Branch(branch) => (&branch.edges, written),
             Action::Stop(_) => return,
         };
         for edge in edges {
@@ -277,6 +326,11 @@ impl<'a> Code<'a> {
     /// Whether a register may hold a generic or global address.
     pub fn is_pointer(&self, reg: Reg) -> bool {
         self.kernel.registers[reg.index()] == 64 && self.pointers.of(reg.into()) != 0
+    }
+
+    /// Whether any result of a step is needed.
+    pub fn uses_results(&self, pc: Pc) -> bool {
+        self.steps[pc].registers().1.iter().any(|reg| self.slots[reg.index()].is_some())
     }
 
     /// Whether step `to` can run after step `from`.

@@ -2,10 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
-use super::Precision;
 use super::effects::effects;
 use super::flow::Flow;
 use super::pointers::{LOCAL, Pointers, Roots, SHARED};
+use super::{Lines, Precision};
 use crate::isa::{NvshmemCall, Operation};
 use crate::program::{Function, Instruction, Kind, Operand, Stop, Terminator};
 
@@ -20,6 +20,7 @@ pub struct Slice {
     pub decisive: Vec<bool>,
     /// By block: what its branch controls.
     pub regions: Vec<FxHashSet<usize>>,
+    stored_values: Lines,
     keeps_all: bool,
     changed: bool,
 }
@@ -33,7 +34,8 @@ impl Slice {
         let mut slice = Self {
             needed: vec![!precision.slicing; kernel.registers.len()],
             written: SHARED,
-            valued: if precision.stored_values || !precision.slicing { Roots::MAX } else { 0 },
+            valued: if precision.slicing { 0 } else { Roots::MAX },
+            stored_values: precision.stored_values,
             decisive: vec![false; kernel.blocks.len()],
             regions: regions.collect(),
             keeps_all: !precision.slicing,
@@ -100,7 +102,8 @@ impl Slice {
         let waits = matches!(operation, Operation::Nvshmem(nvshmem)
             if matches!(nvshmem.call, NvshmemCall::WaitUntil | NvshmemCall::WaitUntilAll));
         let writes = pointers.touched(&effects(*operation, args.len()).writes, args);
-        waits || self.uses_results(instruction) || writes & self.valued != 0
+        let is_compared = writes != 0 && self.stored_values.contains(instruction.site.line);
+        waits || is_compared || self.uses_results(instruction) || writes & self.valued != 0
     }
 
     fn need_operands(&mut self, instruction: &Instruction, pointers: &Pointers) {

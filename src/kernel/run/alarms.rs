@@ -11,7 +11,7 @@ use super::contents::Byte;
 use super::loose::memory_name;
 use super::memory::{Detail, MemoryId, Owner};
 use super::state::{Lane, Status};
-use super::{Halt, Run, Running};
+use super::{Run, Running};
 use crate::isa::{Operation, Proxy, Scope};
 use crate::kernel::code::Pc;
 use crate::kernel::launch::{Blocks, point, show_axes};
@@ -50,6 +50,8 @@ pub struct Report {
     /// Whether some order of the sequentially consistent operations might rule out what was found.
     pub has_unordered_fences: bool,
     pub has_open_loops: bool,
+    /// The lines of plain writes that collide, and whose values have not been computed.
+    pub needs_values: BTreeSet<u32>,
 }
 
 impl Report {
@@ -177,8 +179,11 @@ impl Run<'_> {
         let details = pair.each_ref().map(|record| self.memories.detail(record));
         let guards = details.map(|detail| detail.map_or(Term::TRUE, |detail| detail.guard));
         if pair.iter().all(is_store) && !self.setup.options.strict {
-            if !self.setup.mode.precision.stored_values {
-                return Err(Halt::NeedsValues);
+            if !pair.iter().all(|record| self.code.steps[record.pc as Pc].keeps_values) {
+                self.report
+                    .needs_values
+                    .extend(pair.map(|record| self.code.steps[record.pc as Pc].site.line));
+                return Ok(());
             }
             if matches!(details, [Some(a), Some(b)] if bytes.clone().all(|at| byte_at(a, at).is_some_and(|byte| Some(byte) == byte_at(b, at))))
             {

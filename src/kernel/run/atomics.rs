@@ -25,6 +25,8 @@ pub struct History {
     writes: Vec<Write>,
     /// The reads that cannot yet choose to wait.
     reads: Vec<(Stamp, ChoiceId)>,
+    /// For a read, a later write of its thread that does not depend on it, and so may take effect first.
+    overtakers: Vec<(Stamp, Location, u32)>,
 }
 
 struct Write {
@@ -82,6 +84,8 @@ struct Seen {
     /// The first write that it could have read.
     since: u32,
     reader: Stamp,
+    /// Whether the thread uses the value, and goes on whatever it is.
+    is_used: bool,
 }
 
 /// The state at the start of a trip.
@@ -127,6 +131,13 @@ impl State {
 }
 
 impl Run<'_> {
+    /// Notes that the lanes have branched on what they read, so that none of their later writes overtakes it.
+    pub(super) fn settle_reads(&mut self, first: Lane, mask: u64) {
+        for lane in super::state::lanes(mask).map(|index| Self::sibling(first, index)) {
+            self.threads[lane.thread].settled_reads = self.atomics.seen.get(&lane.thread).map_or(0, Vec::len);
+        }
+    }
+
     /// Whether a moment is past for the lane, as far as coherence goes.
     pub(super) fn is_behind(&self, lane: Lane, stamp: Stamp, shared: bool) -> bool {
         let thread = &self.threads[lane.thread];
@@ -153,7 +164,7 @@ impl Run<'_> {
         let writes = vec![Write { value: self.load(place, bytes), ..first }];
         self.memories.all[place.memory]
             .histories
-            .insert(offset, History { bytes, writes, reads: Vec::new() });
+            .insert(offset, History { bytes, writes, reads: Vec::new(), overtakers: Vec::new() });
     }
 
     fn close_histories(&mut self, memory: MemoryId, offset: i64, bytes: u32) {
@@ -307,6 +318,7 @@ impl Run<'_> {
         }
         let reader = self.threads[lane.thread].now();
         self.history(location).reads.push((reader, choice));
+        let is_used = self.code.uses_results(lane.pc) && !matches!(atomic.update, Update::Await { .. });
         let source = &mut self.history(location).writes[at];
         source.readers.push(reader);
         let (number, by, published) = (source.number, source.by, source.published.clone());
@@ -316,6 +328,7 @@ impl Run<'_> {
             value: old,
             since,
             reader,
+            is_used,
         });
         let is_strong = by.is_some_and(|(stamp, flavour)| {
             flavour.is_atomic_with(touch.flavour, self.distance(stamp.agent, reader.agent))
@@ -336,6 +349,27 @@ impl Run<'_> {
 
     /// Lets each earlier read that need not come before the lane choose to wait, in a later run.
     fn let_reads_wait(&mut self, lane: Lane, location: Location, shared: bool) {
+        let is_read = |(memory, offset): Location, number| {
+            let mut writes = self.memories.all[memory]
+                .histories
+                .get(&offset)
+                .into_iter()
+                .flat_map(|history| &history.writes);
+            writes.any(|write| {
+                write.number == number
+                    && write
+                        .readers
+                        .iter()
+                        .any(|reader| write.by.is_some_and(|by| by.0.agent != reader.agent))
+            })
+        };
+        let mut overtakers = self.memories.all[location.0].histories[&location.1].overtakers.iter();
+        if overtakers
+            .any(|&(read, other, number)| !self.is_behind(lane, read, shared) && is_read(other, number))
+        {
+            let line = self.code.steps[lane.pc].site.line;
+            self.report.doubt(None, format!("load buffering may let an earlier load read the atomic on line {line}; only litmus tests decide that"));
+        }
         let mut reads = std::mem::take(&mut self.history(location).reads);
         self.session.work += reads.len() as u64;
         reads.retain(|&(stamp, choice)| {
@@ -371,6 +405,19 @@ impl Run<'_> {
         }
         self.threads[lane.thread].tick();
         let write = self.new_write(value, Some((now, atomic.touch.flavour)));
+        if !self.code.steps[lane.pc].is_dependent {
+            let seen = self
+                .atomics
+                .seen
+                .get(&lane.thread)
+                .map_or(&[][..], |seen| &seen[self.threads[lane.thread].settled_reads..]);
+            for read in seen.iter().filter(|read| read.location != location && read.is_used) {
+                let history = self.memories.all[read.location.0].histories.get_mut(&read.location.1);
+                history
+                    .into_iter()
+                    .for_each(|history| history.overtakers.push((read.reader, location, write.number)));
+            }
+        }
         let is_glued = !matches!(atomic.update, Update::Store(_));
         let writes = &mut self.history(location).writes;
         writes.insert(after + 1, Write { is_glued, published: Rc::new(published), own, ..write });
@@ -498,11 +545,12 @@ impl Run<'_> {
     /// Ends a trip. If it has changed nothing, so would the next, and the lane sleeps until memory changes.
     pub(super) fn spins(&mut self, lane: Lane, id: LoopId) -> Running<bool> {
         let (shape, now) = (&self.code.loops[id], self.trip_state(lane, id));
-        let before = self
-            .loop_state(lane, id)
-            .idle
-            .take()
-            .filter(|before| before.carried == now.carried && before.changes == now.changes);
+        let before = self.loop_state(lane, id).idle.take();
+        // What one thread carries can reach the others at the next barrier.
+        if shape.meets && before.as_ref().is_some_and(|before| before.carried != now.carried) {
+            self.note_change(lane);
+        }
+        let before = before.filter(|before| before.carried == now.carried && before.changes == now.changes);
         let seen = before
             .as_ref()
             .zip(self.atomics.seen.get(&lane.thread))

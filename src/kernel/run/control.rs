@@ -130,6 +130,9 @@ impl<'a> Run<'a> {
     }
 
     fn branch(&mut self, first: Lane, mut mask: u64, branch: &'a Branch) -> Running {
+        if self.code.steps[first.pc].is_dependent {
+            self.settle_reads(first, mask);
+        }
         let mut taken = self.true_lanes(first.warp, mask, branch.condition);
         for lane in lanes(self.open_lanes(first.warp, mask, branch.condition))
             .map(|index| Self::sibling(first, index))

@@ -289,7 +289,7 @@ impl Run<'_> {
         if owner.is_shared() {
             place.guard = self.within_shared(lane, place, touch.bytes);
         }
-        let keeps_values = self.setup.mode.precision.stored_values && flavour.family == Family::Plain;
+        let keeps_values = self.code.steps[lane.pc].keeps_values && flavour.family == Family::Plain;
         let values = if keeps_values { touch.values } else { &[] };
         let mut detail = 0;
         if place.guard != Term::TRUE || !values.is_empty() {

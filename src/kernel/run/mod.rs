@@ -23,6 +23,7 @@ mod operations;
 mod release;
 mod state;
 mod tensors;
+mod tickets;
 mod trail;
 
 use std::collections::VecDeque;
@@ -97,6 +98,9 @@ struct Lessons {
     written: FxHashSet<BufferId>,
     /// Whether each test of an mbarrier is repeated until it succeeds.
     retries: FxHashMap<Pc, bool>,
+    /// The memories with atomics that do not only add, and whether any counter has been taken to.
+    untidy: super::code::Roots,
+    has_tickets: bool,
 }
 
 /// What the runs of one search share.
@@ -133,8 +137,6 @@ pub enum Halt {
     Restart,
     /// Other runs cover what would follow, or nothing can.
     Redundant,
-    /// Two plain writes collide, so their values are needed.
-    NeedsValues,
 }
 
 impl From<Stop> for Halt {
@@ -164,6 +166,7 @@ pub struct Run<'a> {
     atomics: atomics::State,
     network: nvshmem::Network,
     maps: FxHashMap<(memory::MemoryId, Offset), tensors::TensorMap>,
+    resets: tickets::Resets,
     last_acquisition: Option<release::Acquisition>,
     /// Whether a lane is between a branch that it follows both ways and its join.
     is_conditional: bool,
@@ -199,6 +202,7 @@ impl<'a> Run<'a> {
             atomics: atomics::State::default(),
             network: nvshmem::Network::default(),
             maps: FxHashMap::default(),
+            resets: FxHashMap::default(),
             last_acquisition: None,
             is_conditional: false,
             path: Term::TRUE,

@@ -324,10 +324,14 @@ impl Run<'_> {
             }
             _ => {}
         }
+        let operand = values.first().copied().filter(|_| access.count == 1);
         for (index, &place) in places.iter().enumerate() {
             let is_contended = flavour.is_strong() && self.memories.all[place.memory].is_tracked;
             let touch = Touch::new(flavour, access.bytes());
             if writes {
+                if step.moves_data {
+                    self.note_write(lane, place, is_contended, operand)?;
+                }
                 let is_known = matches!(operation, Operation::Store(_)) && !is_contended;
                 self.write(lane, place, Touch { values: if is_known { &values } else { &[] }, ..touch })?;
             } else {
@@ -336,9 +340,9 @@ impl Run<'_> {
             for (reg, at) in results.iter().zip(0..).filter(|(reg, _)| self.code.slots[reg.index()].is_some())
             {
                 let width = self.code.kernel.registers[reg.index()];
-                self.is_abstract |= is_contended;
+
                 let value = if is_contended {
-                    self.unknown_read(lane, operation, &values, width)
+                    self.unknown_read(lane, place.plus(at * i64::from(piece)), operand, width)
                 } else {
                     self.load(place.plus(at * i64::from(piece)), piece)
                 };
@@ -349,11 +353,6 @@ impl Run<'_> {
             }
         }
         Ok(true)
-    }
-
-    /// The value of an atomic read that is not followed.
-    fn unknown_read(&mut self, _lane: Lane, _operation: Operation, _values: &[Value], width: Width) -> Value {
-        self.fresh(width)
     }
 
     fn followed_access(

@@ -106,6 +106,7 @@ fn plane_of(restriction: Option<Restriction>) -> Plane {
 impl Run<'_> {
     /// Offers the lane's past.
     pub(super) fn release(&mut self, lane: Lane, reach: Reach) -> Release {
+        self.session.work += 1;
         let (thread, mut clock) = (&mut self.threads[lane.thread], Clock::default());
         if reach.plane != Plane::MbarrierInit {
             reach.join(&mut clock, &thread.clock);

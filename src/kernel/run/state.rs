@@ -83,6 +83,8 @@ pub struct Thread {
     pub last_write: Option<u32>,
     /// How far it has come within an operation that takes several waits.
     pub stage: u8,
+    /// How many of its atomic reads it has since branched on.
+    pub settled_reads: usize,
     /// Whether it has chosen to let a test of an mbarrier fail in this trip.
     pub has_failed_a_test: bool,
 }
@@ -103,6 +105,7 @@ impl Thread {
             changes: 0,
             last_write: None,
             stage: 0,
+            settled_reads: 0,
             has_failed_a_test: false,
         }
     }

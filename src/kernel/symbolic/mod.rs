@@ -56,10 +56,21 @@ pub enum Origin {
     Periods(u32),
     /// Any value; they are numbered in the order that a run asks for them.
     Fresh(u32),
+    Ticket(Ticket),
     /// One bit of the choice of an access on one side of a query.
     Selector(Side, u32),
     /// The same unknown in a second cluster.
     Twin(Term),
+}
+
+/// What an atomic addition returns. No other on the same counter returns a value less than `amount` above it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ticket {
+    pub number: u32,
+    /// The memory, the offset, and how many times the counter had been reset.
+    pub counter: (usize, i64, u32),
+    pub is_global: bool,
+    pub amount: Term,
 }
 
 /// The terms of one search.

@@ -6,7 +6,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Offset, Origin, Shape, Symbols};
+use super::{Offset, Origin, Shape, Symbols, Ticket};
 use crate::term::{BinaryOp, Node, Term};
 
 /// How deep terms are matched before whole terms are chosen among.
@@ -187,6 +187,7 @@ impl<'a> Relation<'a> {
         let values =
             self.sides.map(|accesses| accesses.iter().map(|access| access.value).collect::<Option<Vec<_>>>());
         let starts = [0, 1].map(|at| self.offsets(SIDES[at], &offsets[at]));
+        conditions.push(self.tickets_differ(&offsets));
         let exact = self.overlap(starts, sizes);
         let relaxed = self.may_overlap(&offsets, sizes);
         if let [Some(first), Some(second)] = values {
@@ -204,6 +205,59 @@ impl<'a> Relation<'a> {
             exact: self.symbols.terms.and(common, exact),
             relaxed: self.symbols.terms.and(common, relaxed),
         }
+    }
+
+    /// That the tickets in two addresses are apart, if they are different draws from one counter.
+    fn tickets_differ(&mut self, offsets: &[Vec<Offset>; 2]) -> Term {
+        if self.symbols.unknowns_where(|origin| matches!(origin, Origin::Ticket(_))).is_empty() {
+            return Term::TRUE;
+        }
+        let mut drawn: FxHashMap<Shape, Vec<(Term, Ticket)>> = FxHashMap::default();
+        for offset in offsets.iter().flatten().unique_by(|offset| offset.shape) {
+            let address = self.symbols.offset_term(*offset);
+            let parts = self.symbols.terms.postorder(address, |_| false).into_iter();
+            let ticket = |part| {
+                if let Some(&Origin::Ticket(ticket)) = self.symbols.origin(part) {
+                    Some((part, ticket))
+                } else {
+                    None
+                }
+            };
+            drawn.insert(offset.shape, parts.filter_map(ticket).collect());
+        }
+        let comparable = drawn.values().flatten().filter(|(_, ticket)| ticket.is_global || !self.is_twin);
+        let counters = comparable.map(|(_, ticket)| ticket.counter).sorted().dedup().take(4).collect_vec();
+        let facts = counters.into_iter().map(|counter| {
+            let [first, second] = [0, 1].map(|at| {
+                let on_counter = |offset: &Offset| {
+                    drawn[&offset.shape].iter().copied().find(|(_, ticket)| ticket.counter == counter)
+                };
+                let tickets = offsets[at].iter().map(on_counter).collect_vec();
+                let zero = self.symbols.terms.constant(0, 64);
+                let starts = tickets
+                    .iter()
+                    .map(|drawn| drawn.map_or(zero, |(term, _)| self.symbols.terms.resize(term, 64)))
+                    .collect();
+                let start = self.column(SIDES[at], starts);
+                let amount = self.column(
+                    SIDES[at],
+                    tickets.iter().map(|drawn| drawn.map_or(zero, |drawn| drawn.1.amount)).collect(),
+                );
+                let number = self.number(
+                    SIDES[at],
+                    tickets.iter().map(|drawn| drawn.map_or(0, |drawn| drawn.1.number.into())),
+                );
+                (start, self.symbols.terms.binary(BinaryOp::Add, start, amount), number)
+            });
+            let terms = &mut self.symbols.terms;
+            let is_one_draw = if self.is_twin { Term::FALSE } else { terms.equal(first.2, second.2) };
+            let reaches = [(second.0, first.1), (first.0, second.1)]
+                .map(|(start, end)| terms.binary(BinaryOp::ULt, start, end));
+            let overlap = terms.and(reaches[0], reaches[1]);
+            terms.select(overlap, is_one_draw, Term::TRUE)
+        });
+        let facts = facts.collect_vec();
+        self.symbols.all(facts)
     }
 
     fn is_aligned(&mut self, access: &Footprint) -> Term {
