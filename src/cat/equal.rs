@@ -5,7 +5,7 @@ use std::time::Duration;
 use egg::{Language, Runner};
 
 use super::simplify::{Graph, rewrites};
-use super::{ChoiceId, Model, Node, RelId};
+use super::{Axiom, ChoiceId, Model, Node, RelId, Test};
 
 /// Each of the first nodes must be equal to one of the second.
 type Obligation = (RelId, Vec<RelId>);
@@ -62,11 +62,15 @@ fn obligations(models: &[Model; 2], graph: &mut Graph) -> Option<Vec<Obligation>
     }
     let equations = |side: usize| models[side].recursions.iter().flat_map(|recursion| &recursion.equations);
     let races = |side: usize| models[side].flags.iter().filter(|flag| flag.is_race);
+    // Two relations with one closure have the same cycles.
+    let mut subject = |side: usize, axiom: &Axiom| match axiom.test {
+        Test::Acyclic => graph.add(Node::Closure(class(side, axiom.relation))),
+        _ => class(side, axiom.relation),
+    };
     for (own, other) in [(0, 1), (1, 0)] {
         for axiom in &models[own].axioms {
             let alike = models[other].axioms.iter().filter(|candidate| candidate.test == axiom.test);
-            obligations
-                .push((class(own, axiom.relation), alike.map(|it| class(other, it.relation)).collect()));
+            obligations.push((subject(own, axiom), alike.map(|it| subject(other, it)).collect()));
         }
         for flag in races(own) {
             obligations.push((

@@ -11,6 +11,7 @@ use fenceline::check::{Report, Settings, Subject};
 use fenceline::mapping::{Extent, Problem, Shape, Survey};
 use fenceline::report::{json, text, verified};
 use fenceline::source::InputError;
+use itertools::Itertools;
 
 use super::mapping::Format;
 use super::{Status, batch, complain, print, write_file};
@@ -157,10 +158,17 @@ impl Evidence {
     /// Writes the certificate, unless there is nothing to put in it.
     pub fn close(self, claims: Vec<Claim>) -> anyhow::Result<()> {
         if let Some(path) = &self.certificate {
-            for claim in &claims {
-                if let Claim::Omitted { verdict, reason } = claim {
-                    warn(&format!("not certified: {verdict} ({reason})"));
-                }
+            let omitted = claims.iter().filter_map(|claim| match claim {
+                Claim::Omitted { verdict, reason } => Some((reason, verdict)),
+                _ => None,
+            });
+            for (reason, verdicts) in omitted.into_group_map().into_iter().sorted() {
+                let more = if verdicts.len() > 1 {
+                    format!(", and {} more", verdicts.len() - 1)
+                } else {
+                    String::new()
+                };
+                warn(&format!("not certified: {}{more} ({reason})", verdicts[0]));
             }
             match claims.is_empty() {
                 true => {

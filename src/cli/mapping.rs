@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use fenceline::cat;
+use fenceline::isa::Order;
 use fenceline::limits::Deadline;
 use fenceline::litmus::native;
 use fenceline::mapping::{self, Extent, Fault, Problem, Shape, Survey, Table};
@@ -87,7 +88,7 @@ struct SearchFlags {
     /// The most events in a program; a read-modify-write is two
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u8).range(1..=Shape::MAX_BOUND as i64))]
     bound: u8,
-    /// Search only programs of this shape, such as "W W | U W | R R" (U is a read-modify-write, F a fence)
+    /// Search only programs of this shape, such as "W W | U W | R R" or "Wx Wy | Ry Rx" (U is a read-modify-write, F a fence)
     #[arg(long = "shape", value_name = "SHAPE", conflicts_with = "bound")]
     shapes: Vec<Shape>,
     /// Write the tests that are found to source.litmus and target.litmus in this folder
@@ -164,6 +165,15 @@ pub fn mapping(arguments: &MappingArguments) -> anyhow::Result<Status> {
         notes.push("only programs whose seq_cst operations have one scope count".to_owned());
     }
     let survey = flags.search(vec![problem])?;
+    if let Ok(Some(found)) = &survey.result {
+        let operations = found.rows.iter().map(|&row| table.rows[row].source);
+        if !operations.filter(|it| it.order == Order::SeqCst).map(|it| it.scope).all_equal() {
+            notes.push(
+                "its seq_cst operations differ in scope; --one-sc-scope searches past such programs"
+                    .to_owned(),
+            );
+        }
+    }
     let subject = Subject::Mapping(&arguments.table, &table.rows);
     flags.conclude(&Surveyed { subject, models: [&source.name, &target.name], notes, survey: Some(&survey) })
 }

@@ -55,9 +55,13 @@ impl Letter {
     }
 }
 
-/// The operations of each thread.
+/// The operations of each thread, and perhaps their locations.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Shape(Vec<Vec<Letter>>);
+pub struct Shape {
+    threads: Vec<Vec<Letter>>,
+    /// The name of each operation's location, if it is given; empty if none is.
+    locations: Vec<Option<char>>,
+}
 
 impl Shape {
     /// The most events that a search over all shapes may have; there are half a million shapes of 9.
@@ -65,14 +69,22 @@ impl Shape {
     /// The most events that one shape may have.
     pub const MAX_EVENTS: usize = 24;
 
-    /// Its threads.
-    pub fn threads(&self) -> &[Vec<Letter>] {
-        &self.0
+    /// The number of its threads.
+    pub fn threads(&self) -> usize {
+        self.threads.len()
+    }
+
+    /// Whether two operations have one location, if the shape says.
+    pub fn same_location(&self, a: usize, b: usize) -> Option<bool> {
+        Some((*self.locations.get(a)?)? == (*self.locations.get(b)?)?)
     }
 
     /// Its operations, thread by thread, each with its thread.
     pub fn operations(&self) -> impl Iterator<Item = (usize, Letter)> {
-        self.0.iter().enumerate().flat_map(|(thread, letters)| letters.iter().map(move |&own| (thread, own)))
+        self.threads
+            .iter()
+            .enumerate()
+            .flat_map(|(thread, letters)| letters.iter().map(move |&own| (thread, own)))
     }
 
     /// The number of its events.
@@ -101,8 +113,8 @@ impl Shape {
         combine(&threads, events, &mut Vec::new(), &mut shapes);
         shapes.sort_by_cached_key(|shape| {
             let fences = shape.operations().filter(|&(_, letter)| letter == Letter::F).count();
-            let ends = shape.0.iter().flat_map(|thread| [thread[0], thread[thread.len() - 1]]);
-            let unevenness: usize = shape.0.iter().map(|thread| thread.len().abs_diff(2)).sum();
+            let ends = shape.threads.iter().flat_map(|thread| [thread[0], thread[thread.len() - 1]]);
+            let unevenness: usize = shape.threads.iter().map(|thread| thread.len().abs_diff(2)).sum();
             (ends.filter(|&end| end == Letter::F).count(), fences, unevenness)
         });
         shapes
@@ -117,7 +129,7 @@ fn combine(
     out: &mut Vec<Shape>,
 ) {
     if events == 0 {
-        out.push(Shape(chosen.iter().cloned().sorted().collect()));
+        out.push(Shape { threads: chosen.iter().cloned().sorted().collect(), locations: Vec::new() });
     }
     for (index, (size, thread)) in threads.iter().enumerate().take_while(|(_, (size, _))| *size <= events) {
         chosen.push(thread.clone());
@@ -128,7 +140,10 @@ fn combine(
 
 /// Text that is no shape.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("a shape is up to {} events R, W, U (two events) and F, with `|` between threads", Shape::MAX_EVENTS)]
+#[error(
+    "a shape is up to {} events R, W, U (two events) and F, with `|` between threads; `Wx` names a location",
+    Shape::MAX_EVENTS
+)]
 pub struct BadShape;
 
 impl FromStr for Shape {
@@ -137,15 +152,23 @@ impl FromStr for Shape {
     fn from_str(text: &str) -> Result<Self, BadShape> {
         let threads = Grammar::parse(Rule::shape, text).map_err(|_| BadShape)?;
         let threads = threads.filter(|thread| thread.as_rule() == Rule::thread);
-        let letters = threads.map(|thread| thread.into_inner().map(|own| own.as_str().parse()).try_collect());
-        let shape = Self(letters.try_collect().map_err(|_| BadShape)?);
+        let words =
+            threads.map(|thread| thread.into_inner().map(|word| word.as_str()).collect_vec()).collect_vec();
+        let letters = words.iter().map(|thread| thread.iter().map(|word| word[..1].parse()).try_collect());
+        let mut locations = words.iter().flatten().map(|word| word.chars().nth(1)).collect_vec();
+        if locations.iter().all(Option::is_none) {
+            locations.clear();
+        }
+        let shape = Self { threads: letters.try_collect().map_err(|_| BadShape)?, locations };
         if shape.events() <= Self::MAX_EVENTS { Ok(shape) } else { Err(BadShape) }
     }
 }
 
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.0.iter().map(|thread| thread.iter().join(" ")).join(" | "))
+        let mut locations = self.locations.iter().copied();
+        let mut word = |letter| format!("{letter}{}", String::from_iter(locations.next().flatten()));
+        f.write_str(&self.threads.iter().map(|thread| thread.iter().map(&mut word).join(" ")).join(" | "))
     }
 }
 
@@ -158,6 +181,7 @@ mod tests {
         // The Euler transform of the numbers of threads of each size: 3, 10, 33, 109.
         assert_eq!([1, 2, 3, 4].map(|events| Shape::of_size(events).len()), [3, 16, 73, 338]);
         assert!(Shape::up_to(4).all_unique());
+        assert_eq!("WxF Wy||R;Rx".parse::<Shape>().unwrap().to_string(), "Wx F Wy | R Rx");
         assert!(Shape::up_to(3).all(|shape| shape.to_string().parse() == Ok(shape)));
     }
 }

@@ -20,12 +20,16 @@ impl Matrix {
         Self { size, lits: (0..size * size).map(|at| lit(at / size, at % size)).collect() }
     }
 
-    /// Any equivalence relation on the members, and no pair with another.
-    fn equivalence(circuit: &mut Circuit, members: &[bool]) -> Self {
+    /// Any equivalence relation on the members that agrees with what is `known`, and no pair with another.
+    fn equivalence(
+        circuit: &mut Circuit,
+        members: &[bool],
+        known: impl Fn(usize, usize) -> Option<bool>,
+    ) -> Self {
         let mut matrix = Self::from_fn(members.len(), |a, b| (a == b && members[a]).into());
         let members = members.iter().positions(|&is_member| is_member).collect_vec();
         for [&a, &b] in members.iter().array_combinations() {
-            matrix[(a, b)] = circuit.fresh();
+            matrix[(a, b)] = known(a, b).map_or_else(|| circuit.fresh(), Lit::from);
             matrix[(b, a)] = matrix[(a, b)];
         }
         for [&a, &b, &c] in members.iter().array_combinations() {
@@ -96,13 +100,15 @@ pub struct OpenProgram {
 impl OpenProgram {
     /// `levels` says which scopes anything can tell from the next narrower one.
     pub fn new(circuit: &mut Circuit, shape: &Shape, rows: &[Row], levels: [bool; Scope::COUNT]) -> Self {
-        let threads = shape.threads().len();
+        let threads = shape.threads();
         let mut shares = vec![Matrix::from_fn(threads, |a, b| (a == b).into())];
         for &scope in &Scope::VARIANTS[1..] {
             let narrower = &shares[shares.len() - 1];
             let share = match scope {
                 Scope::System => Matrix::from_fn(threads, |_, _| Lit::TRUE),
-                _ if levels[scope as usize] => Matrix::equivalence(circuit, &vec![true; threads]),
+                _ if levels[scope as usize] => {
+                    Matrix::equivalence(circuit, &vec![true; threads], |_, _| None)
+                }
                 _ => narrower.clone(),
             };
             for [a, b] in (0..threads).array_combinations().filter(|_| levels[scope as usize]) {
@@ -123,8 +129,12 @@ impl OpenProgram {
             OpenStep { thread, letter, rows, sight: Sight::default(), is_guarded, is_final }
         });
         let steps = steps.collect();
-        let mut this =
-            Self { steps, same_location: Matrix::equivalence(circuit, &accesses), shares, threads };
+        let mut this = Self {
+            steps,
+            same_location: Matrix::equivalence(circuit, &accesses, |a, b| shape.same_location(a, b)),
+            shares,
+            threads,
+        };
         for index in (0..operations.len()).filter(|&index| operations[index].1.reads()) {
             this.steps[index].sight = this.any_sight(circuit, index);
         }
@@ -139,9 +149,10 @@ impl OpenProgram {
 
     /// A free choice among the writes to a step's location.
     pub fn any_sight(&self, circuit: &mut Circuit, step: usize) -> Sight {
-        let writers = self.writers().map(Some).chain([None]).collect_vec();
+        let near = || self.writers().filter(|&writer| self.same_location[(writer, step)] != Lit::FALSE);
+        let writers = near().map(Some).chain([None]).collect_vec();
         let picks = circuit.one_of(writers.len());
-        for (writer, &pick) in self.writers().zip(&picks) {
+        for (writer, &pick) in near().zip(&picks) {
             circuit.clause([!pick, self.same_location[(writer, step)]]);
         }
         Sight { options: writers.into_iter().zip(picks).collect() }

@@ -16,10 +16,8 @@ fn how(basis: &Basis) -> String {
         &Basis::Refuted { proofs, trivial } => {
             let checked =
                 (proofs > 0).then(|| format!("varisat's checker accepted {}", counted(proofs, "refutation")));
-            let redone = (trivial > 0).then(|| {
-                format!("{} left nothing to solve, and was decided again", counted(trivial, "encoding"))
-            });
-            let redone = redone.map(|text| if trivial > 1 { text.replace("was", "were") } else { text });
+            let redone = (trivial > 0)
+                .then(|| format!("the encoder again reduced {} to false", counted(trivial, "formula")));
             checked.into_iter().chain(redone).join("; ")
         }
     }
