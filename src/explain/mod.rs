@@ -157,7 +157,10 @@ impl Explainer<'_> {
         let goal = Goal { formula: Some((&outcome, true)), ..Goal::FINISHED };
         let find = |test: &Test| Search::new(&Layout::new(test), shapes.model, options).find(goal);
         if (answer.verdict == Verdict::Holds) != (condition.quantifier == Quantifier::Exists) {
-            let refutation = forbidden::refute(layout, shapes, options, &outcome, request.limit(4))?;
+            let mut refutation = forbidden::refute(layout, shapes, options, &outcome, request.limit(4))?;
+            if refutation.has_more {
+                refutation.cases.truncate(request.limit(2));
+            }
             return Ok(Topic::Forbidden(index, refutation));
         }
         let witness = if answer.witness.is_some() { answer.witness.clone() } else { find(layout.test)? };

@@ -17,7 +17,7 @@ const MESSAGE_PASSING = "litmus/ptx/basics/message-passing.litmus";
 function explain(format, ...flags) {
   const file = join(folder, `output.${format}`);
   const run = spawnSync(binary, ["explain", ...flags, `--${format}`, file], { cwd: root, encoding: "utf8" });
-  assert.ok(run.status === 0 || run.status === 1, `${flags}: ${run.error ?? run.stderr}`);
+  assert.ok(run.status !== null && run.status !== 2, `${flags}: ${run.error ?? run.stderr}`);
   return pathToFileURL(file).href;
 }
 

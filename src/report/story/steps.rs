@@ -174,7 +174,7 @@ impl<'a> Narrator<'a> {
         Some(match (base, fact.holds) {
             (Base::Set(EventSet::Rel), true) => format!("{a} is a release"),
             (Base::Set(EventSet::Acq), true) => format!("{a} is an acquire"),
-            (Base::Set(EventSet::AcqRel), true) => format!("{a} both acquires and releases"),
+            (Base::Set(EventSet::AcqRel), true) => format!("{a} is both an acquire and a release"),
             (Base::Set(EventSet::Sc), true) => format!("{a} is sequentially consistent"),
             (Base::Set(EventSet::Na), true) => format!("{a} is not atomic"),
             (Base::Set(EventSet::W), true) if says_the_obvious => format!("{a} writes"),
