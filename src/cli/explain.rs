@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use fenceline::check::Settings;
 use fenceline::explain::{self, Explanation, Request};
-use fenceline::report::picture::dot;
 use fenceline::report::picture::svg::{self, Setting};
+use fenceline::report::picture::{Graph, dot, timeline};
 use fenceline::report::story::{self, Story};
 use fenceline::report::{json, page, text};
 use fenceline::source::{InputError, Source};
@@ -38,6 +38,12 @@ pub struct Arguments {
     /// Write the first execution for Graphviz [default: to standard output]
     #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-", value_parser = output_path)]
     dot: Option<PathBuf>,
+    /// Write a kernel's timeline as an SVG picture [default: to standard output]
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = "-", value_parser = output_path)]
+    timeline: Option<PathBuf>,
+    /// Write the litmus test that is cut from a kernel; - is standard output
+    #[arg(long, value_name = "FILE")]
+    cut: Option<PathBuf>,
     #[command(flatten)]
     flags: CheckFlags,
 }
@@ -73,7 +79,22 @@ type Painter = fn(&Told) -> anyhow::Result<String>;
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let (settings, inputs) = (arguments.flags.settings()?, arguments.batch.inputs());
-    let files: [(&Option<PathBuf>, Painter); 3] = [
+    let files: [(&Option<PathBuf>, Painter); 5] = [
+        (&arguments.cut, |told| {
+            Ok(told
+                .stories
+                .iter()
+                .find_map(Story::cut)
+                .context("no litmus test was cut: that takes a kernel with a race, or --lines")?
+                .to_owned())
+        }),
+        (&arguments.timeline, |told| {
+            let stages =
+                told.stories.iter().find_map(Story::timeline).context(
+                    "there is no timeline: that takes a kernel that fills shared memory in stages",
+                )?;
+            Ok(timeline::svg(stages, Setting::File).into_string() + "\n")
+        }),
         (&arguments.html, |told| Ok(page::page(&told.source, &told.stories))),
         (&arguments.svg, |told| Ok(svg::graph(first_graph(told)?, Setting::File).into_string() + "\n")),
         (&arguments.dot, |told| Ok(dot::graph(first_graph(told)?))),
@@ -118,7 +139,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     Ok(worst)
 }
 
-fn first_graph(told: &Told) -> anyhow::Result<&fenceline::report::picture::Graph> {
+fn first_graph(told: &Told) -> anyhow::Result<&Graph> {
     told.stories.iter().find_map(Story::graph).context("the explanation has no execution to draw")
 }
 

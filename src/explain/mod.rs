@@ -6,6 +6,7 @@
 mod derive;
 pub mod edit;
 mod forbidden;
+pub mod kernel;
 pub mod mend;
 mod pairs;
 mod shape;
@@ -60,6 +61,12 @@ pub enum Topic {
     Ordered(Box<Meeting>),
     /// The two lines that were asked about never touch the same bytes with a write.
     Unrelated([u32; 2]),
+    /// Two accesses of a kernel, as a litmus test.
+    Cut(Box<kernel::Cut>),
+    /// No run of a race-free kernel was seen to have these lines touch the same bytes with a write.
+    Apart([u32; 2]),
+    /// A kernel's buffer stages over time.
+    Timeline(Box<kernel::Timeline>),
     /// Something could not be explained.
     Unknown(Property, Stop),
 }
@@ -92,13 +99,17 @@ pub fn explain(
     {
         return Err(InputError::whole(source.name(), format!("there is no instruction on line {line}")));
     }
-    let settings = Settings { timeout: None, ..settings.started() };
+    let (mut settings, runs) = (Settings { timeout: None, ..settings.started() }, Default::default());
+    settings.kernel.observer = Some(kernel::Runs::observer(&runs, request));
     let explanations = check::check(source, &settings)?.into_iter().map(|report| {
         let topics = match &report.subject {
             Subject::Test(test) => {
                 explain_test(test, &report.model, &settings.litmus, &report.decision, request)
             }
-            Subject::Module(_) => Vec::new(),
+            Subject::Module(_) => {
+                let runs = std::mem::take(&mut *runs.lock().expect("no holder panics"));
+                kernel::explain(&runs, report.outcome(), &report.model, &settings.litmus, request)
+            }
         };
         Explanation { report, request, topics }
     });

@@ -13,6 +13,7 @@ mod run;
 mod search;
 mod strategy;
 mod symbolic;
+pub mod trace;
 
 pub use options::{ArgumentValue, Extent, ForParameter, Options, Shortcuts, TensorBox, UsageError};
 

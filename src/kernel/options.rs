@@ -41,6 +41,8 @@ pub struct Options {
     pub shortcuts: Shortcuts,
     /// Called now and then with the number of instructions that warps have executed so far.
     pub progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
+    /// Called with the log of each run.
+    pub observer: Option<Arc<dyn Fn(super::trace::Trace) + Send + Sync>>,
 }
 
 /// The techniques that make large kernels tractable. Turning one off may cost time or an answer, but

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::picture::svg::{self, Setting};
-use super::picture::{Graph, Role};
+use super::picture::{Graph, Role, timeline};
 use super::story::{Block, Rule, Step, Story};
 use crate::decide::State;
 use crate::limits::Stop;
@@ -59,6 +59,9 @@ fn listing(source: &Source, stories: &[Story]) -> Markup {
     let cited = stories.iter().flat_map(Story::blocks).flat_map(|block| match block {
         Block::Events(rows) => rows.iter().map(|row| row.line).collect(),
         Block::Remarks(remarks) => remarks.iter().map(|remark| remark.line).collect(),
+        Block::Timeline(stages) => {
+            stages.moments.iter().map(|moment| moment.lines[0]).filter(|&line| line > 0).collect()
+        }
         _ => Vec::new(),
     });
     let count = source.text().lines().count();
@@ -181,6 +184,7 @@ fn block(block: &Block) -> Markup {
         },
         Block::Test(test) => html! { pre { (test) } },
         Block::Graph(graph) => figure(graph),
+        Block::Timeline(stages) => html! { figure { div.scroll { (timeline::svg(stages, Setting::Page)) } } },
     }
 }
 

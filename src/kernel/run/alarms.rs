@@ -199,6 +199,7 @@ impl Run<'_> {
         } else if let Some(alarm) = self.report.alarms.get_mut(&key) {
             alarm.finding.instances += 1;
         } else {
+            self.record_race(memory, &earlier, &bytes);
             let alarm = Alarm {
                 finding: self.describe_race(lane, owner, pair, bytes),
                 subject: memory_name(self.launch, owner),

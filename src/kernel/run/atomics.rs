@@ -341,6 +341,7 @@ impl Run<'_> {
             place,
             Touch { flavour: Flavour { writes: new.is_some(), ..touch.flavour }, ..touch },
         )?;
+        self.recorded(lane).into_iter().for_each(|access| access.source = Some(number));
         if let Some(new) = new {
             self.add_write(lane, atomic, at, new, is_strong);
         }
@@ -418,6 +419,7 @@ impl Run<'_> {
                     .for_each(|history| history.overtakers.push((read.reader, location, write.number)));
             }
         }
+        self.recorded(lane).into_iter().for_each(|access| access.number = Some(write.number));
         let is_glued = !matches!(atomic.update, Update::Store(_));
         let writes = &mut self.history(location).writes;
         writes.insert(after + 1, Write { is_glued, published: Rc::new(published), own, ..write });

@@ -14,6 +14,7 @@ use crate::isa::{BarrierKind, Order, RmwOp, Scope};
 use crate::kernel::code::Pc;
 use crate::kernel::order::{Agent, Plane, Stamp};
 use crate::kernel::symbolic::Value;
+use crate::kernel::trace::{self, Deed, Visit};
 use crate::program::{Reg, Vendor};
 use crate::term::Term;
 use crate::verdict::Property;
@@ -48,6 +49,8 @@ pub struct Meeting {
     votes: Vec<Value>,
     /// For a barrier that only some threads use: its agent, and how many uses have ended.
     uses: Option<Stamp>,
+    /// What the trace calls it.
+    number: u32,
 }
 
 struct ClusterBarrier {
@@ -66,6 +69,7 @@ pub struct Meetings {
     warps: BTreeMap<(usize, u64), Meeting>,
     clusters: FxHashMap<usize, ClusterBarrier>,
     pub mbarriers: FxHashMap<(MemoryId, i64), Mbarrier>,
+    begun: u32,
 }
 
 impl Meeting {
@@ -76,7 +80,13 @@ impl Meeting {
 
 impl Run<'_> {
     fn arrive(&mut self, meeting: &mut Meeting, first: Lane, mask: u64, arrival: Arrival, scope: Scope) {
+        if meeting.arrivals.is_empty() {
+            self.meetings.begun = self.meetings.begun.wrapping_add(1);
+            meeting.number = self.meetings.begun;
+        }
+        let visit = Visit::arrival(trace::Meeting::Local(meeting.number), arrival.order, scope);
         for lane in lanes(mask).map(|index| Self::sibling(first, index)) {
+            self.record(lane, || Deed::Meet(Visit { waits: arrival.kind != BarrierKind::Arrive, ..visit }));
             self.publish(lane, &mut meeting.published, arrival.order, Reach::of(scope));
             if arrival.kind != BarrierKind::Arrive {
                 self.threads[lane.thread].status = Status::Blocked(lane.pc);
@@ -283,6 +293,8 @@ impl Run<'_> {
                     .unsupported(lane.pc, "a thread arrives at the cluster's barrier twice without a wait");
             }
             barrier.rounds[lane.thread - start] += 1;
+            let meeting = trace::Meeting::Cluster(start, barrier.rounds[lane.thread - start]);
+            self.record(lane, || Deed::Meet(Visit::arrival(meeting, order, Scope::Cluster)));
             self.publish(lane, &mut barrier.published, order, Reach::of(Scope::Cluster));
         }
         self.try_to_end_in_cluster(start, barrier);
@@ -309,6 +321,8 @@ impl Run<'_> {
                 barrier.completed.get(barrier.rounds[lane.thread - start].wrapping_sub(1))
             {
                 self.observe(lane, published, Order::Acquire, Reach::of(Scope::Cluster));
+                let meeting = trace::Meeting::Cluster(start, barrier.rounds[lane.thread - start]);
+                self.record(lane, || Deed::Meet(Visit::wait(meeting, Order::Acquire, Scope::Cluster)));
             } else {
                 self.threads[lane.thread].status = Status::Blocked(lane.pc);
                 barrier.waiters.push(lane);

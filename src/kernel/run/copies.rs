@@ -10,6 +10,7 @@ use super::{Run, Running};
 use crate::isa::{Access, BulkCopy, Proxy, RmwOp, Scope, Space};
 use crate::kernel::order::{Family, Flavour, OperationId};
 use crate::kernel::symbolic::Value;
+use crate::kernel::trace::Deed;
 use crate::program::Operand;
 use crate::term::BinaryOp;
 
@@ -57,6 +58,9 @@ impl Run<'_> {
     }
 
     pub(super) fn commit(&mut self, lane: Lane, id: QueueId) {
+        if id != QueueId::BulkWrites {
+            self.record(lane, || Deed::Commit);
+        }
         let queue = self.queue(lane, id);
         queue.current = None;
         queue.committed.push_back(std::mem::take(&mut queue.uncommitted));
@@ -64,8 +68,12 @@ impl Run<'_> {
 
     /// Completes all but the newest `pending` groups of a queue, for the lanes that wait on it.
     pub(super) fn wait(&mut self, first: Lane, mask: u64, id: QueueId, pending: u64) {
+        if id != QueueId::BulkWrites {
+            self.record(first, || Deed::Wait(pending, Vec::new()));
+        }
         while self.setup.rules.waits_complete && self.queue(first, id).committed.len() as u64 > pending {
             let group = self.queue(first, id).committed.pop_front().unwrap_or_default();
+            self.record_completion(&group);
             for lane in lanes(mask).map(|index| Self::sibling(first, index)) {
                 let thread = &mut self.threads[lane.thread];
                 thread.tick();

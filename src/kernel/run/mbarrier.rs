@@ -12,6 +12,7 @@ use super::{Run, Running};
 use crate::isa::{self, MbarrierAction, Order, Scope};
 use crate::kernel::order::{Agent, Clock, Family, Flavour, OperationId, Plane, Stamp};
 use crate::kernel::symbolic::Value;
+use crate::kernel::trace::{Deed, Meeting, Visit};
 use crate::program::{Operand, Reg};
 use crate::term::Term;
 use crate::verdict::Property;
@@ -132,6 +133,9 @@ impl Run<'_> {
                 let (arrivals, bytes) = if expects { (1, amount) } else { (amount, 0) };
                 let phase = self.mbarrier(key).completed.len();
                 self.set_result(lane, results.first(), Value::Fixed(phase as u64));
+                self.record(lane, || {
+                    Deed::Meet(Visit::arrival(Meeting::Phase(key.0, key.1, phase), on.order, on.scope))
+                });
                 let mut published = std::mem::take(&mut self.mbarrier(key).published);
                 self.publish(lane, &mut published, on.order, Reach::of(on.scope));
                 if !on.order.releases() || place.memory != self.blocks[lane.block].shared {
@@ -164,6 +168,9 @@ impl Run<'_> {
     ) -> Running {
         let mbarrier = self.mbarrier(key);
         let end = mbarrier.after(mbarrier.completed.len() + 1);
+        self.record(lane, || {
+            Deed::Attach(Meeting::Phase(key.0, key.1, end.time as usize - 1), operations.to_vec())
+        });
         let signal = self.operations.issue();
         operations.iter().chain([&signal]).for_each(|&operation| self.operations.complete(operation, end));
         let place =
@@ -274,6 +281,9 @@ impl Run<'_> {
         let is_late = mbarrier.completed.len() > phases;
         if let Some(published) = mbarrier.completed.get(phases.wrapping_sub(1)).cloned() {
             self.observe(lane, &published, on.order, Reach::of(on.scope));
+            self.record(lane, || {
+                Deed::Meet(Visit::wait(Meeting::Phase(key.0, key.1, phases - 1), on.order, on.scope))
+            });
             if on.order == Order::Relaxed || self.cluster_size() > 1 {
                 self.acquire(lane, &published, Reach { scope: Scope::System, plane: Plane::Coherence });
             }

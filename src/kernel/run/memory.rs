@@ -19,6 +19,7 @@ use crate::kernel::code::{GLOBAL, LOCAL, Roots, SHARED, buffer_root};
 use crate::kernel::launch::{Blocks, BufferId};
 use crate::kernel::order::{Clock, Family, Flavour, OperationId, Record, Shadow, Viewer};
 use crate::kernel::symbolic::{Footprint, Offset, Value};
+use crate::kernel::trace::{Access, Deed};
 use crate::term::{BinaryOp, Term, signed};
 use crate::verdict::Property;
 
@@ -327,6 +328,11 @@ impl Run<'_> {
         if start & i64::from(touch.align - 1) != 0 {
             self.rule_out(Lane { guard: place.guard, ..lane }, Value::Fixed(1), "makes a misaligned access")?;
         }
+        let (memory, bytes, operation) =
+            (place.memory, start..start + i64::from(touch.bytes), touch.operation);
+        self.record(lane, || {
+            Deed::Access(Access { memory, bytes, flavour, operation, source: None, number: None })
+        });
         let reach = match owner {
             Owner::Shared { .. } => {
                 self.threads[lane.thread].note_address(start as u64);

@@ -20,6 +20,7 @@ mod mbarrier;
 mod memory;
 mod nvshmem;
 mod operations;
+mod record;
 mod release;
 mod state;
 mod tensors;
@@ -178,6 +179,7 @@ pub struct Run<'a> {
     unknowns: u32,
     agents: u32,
     next_check: u64,
+    trace: Option<super::trace::Trace>,
 }
 
 impl<'a> Run<'a> {
@@ -211,6 +213,7 @@ impl<'a> Run<'a> {
             unknowns: 0,
             agents: 0,
             next_check: 0,
+            trace: setup.options.observer.is_some().then(Default::default),
         };
         let mut end = run.start().and_then(|()| run.schedule());
         if matches!(end, Ok(()) | Err(Halt::Redundant)) {
@@ -220,6 +223,7 @@ impl<'a> Run<'a> {
             run.diagnose_hang();
         }
         run.report.has_unordered_fences = run.atomics.has_unordered_fences();
+        run.deliver_trace();
         (run.report, end)
     }
 

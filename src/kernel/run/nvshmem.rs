@@ -14,6 +14,7 @@ use super::{Run, Running};
 use crate::isa::{Nvshmem, NvshmemCall, Operation, Order, RmwOp, Scope, Space};
 use crate::kernel::order::{Family, Flavour, OperationId, Plane, Stamp};
 use crate::kernel::symbolic::Value;
+use crate::kernel::trace::{Deed, Meeting, Visit};
 use crate::program::{Operand, Reg};
 use crate::term::{BinaryOp, Width};
 
@@ -40,6 +41,7 @@ pub struct Network {
     /// What the last rendezvous handed on, and the threads that have yet to take it.
     released: Option<Rc<Published>>,
     leaving: Vec<usize>,
+    rounds: u32,
 }
 
 impl Run<'_> {
@@ -426,13 +428,16 @@ impl Run<'_> {
     }
 
     fn complete_transfers(&mut self, lane: Lane, is_covered: impl Fn(Role) -> bool) {
+        self.record(lane, || Deed::Wait(0, Vec::new()));
         self.threads[lane.thread].tick();
         for (operation, _) in self.pending_transfers(lane).into_iter().filter(|&(_, role)| is_covered(role)) {
             self.operations.complete(operation, self.threads[lane.thread].now());
+            self.record_completion(&[operation]);
         }
     }
 
     fn order_deliveries(&mut self, lane: Lane) {
+        self.record(lane, || Deed::Fence);
         let mut moments = vec![None; self.launch.pes as usize];
         for (operation, role) in self.pending_transfers(lane) {
             let Role::Delivery(pe) = role else { continue };
@@ -470,6 +475,8 @@ impl Run<'_> {
         }
         let mut published = std::mem::take(&mut self.network.published);
         self.publish(lane, &mut published, Order::Release, WORLD);
+        let visit = Visit::arrival(Meeting::World(self.network.rounds), Order::AcqRel, Scope::System);
+        self.record(lane, || Deed::Meet(Visit { waits: true, ..visit }));
         self.note_change(lane);
         self.threads[lane.thread].status = Status::Blocked(lane.pc);
         self.network.waiters.push(lane);
@@ -478,6 +485,7 @@ impl Run<'_> {
             return Ok(false);
         }
         self.network.released = Some(Rc::new(published));
+        self.network.rounds += 1;
         for waiter in std::mem::take(&mut self.network.waiters) {
             self.network.leaving.push(waiter.thread);
             self.wake(waiter, waiter.pc);

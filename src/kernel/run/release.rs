@@ -8,6 +8,7 @@ use super::state::Lane;
 use super::{Run, Running};
 use crate::isa::{Fence, Order, Proxy, ProxyFence, Restriction, Scope, Space};
 use crate::kernel::order::{Agent, Clock, Plane, Stamp};
+use crate::kernel::trace::Deed;
 
 /// A thread's past, offered to those within a scope.
 #[derive(Clone)]
@@ -198,6 +199,7 @@ impl Run<'_> {
         if fence.order == Order::SeqCst && !self.join_total_order(lane, Reach { plane, ..reach }) {
             return Ok(false);
         }
+        self.record(lane, || Deed::Fence);
         if fence.order.releases() && fence.scope > Scope::Thread {
             let release = self.release(lane, reach);
             let is_covered = |old: &Release| {
@@ -213,6 +215,7 @@ impl Run<'_> {
 
     /// Carries what the lane knows over to another proxy of its block.
     pub(super) fn proxy_fence(&mut self, lane: Lane, fence: ProxyFence) {
+        self.record(lane, || Deed::Fence);
         let (block, only) = (lane.block as u32, plane_of(fence.restriction));
         let thread = &mut self.threads[lane.thread];
         let (known, now) = (thread.clock.clone(), thread.tick());

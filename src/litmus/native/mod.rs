@@ -10,7 +10,7 @@ mod print;
 mod slips;
 mod statement;
 mod syntax;
-mod words;
+pub(crate) mod words;
 
 use std::fmt::Display;
 

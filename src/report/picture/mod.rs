@@ -4,6 +4,7 @@ pub mod dot;
 mod graph;
 mod layout;
 pub mod svg;
+pub mod timeline;
 
 pub use graph::{Column, Edge, Graph, Role, Vertex};
 

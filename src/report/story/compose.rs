@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::events::order_word;
 use super::steps::{Narrator, list};
-use super::{Answer, Block, Cast, Remark, Rule, Section, Story, Tone};
+use super::{Answer, Block, Cast, Remark, Rule, Section, Story, Tone, kernel};
 use crate::cat::{self, Axiom, Flag};
 use crate::check::Subject;
 use crate::explain::edit::{self, Change, Edit};
@@ -21,11 +21,11 @@ use crate::verdict::{Finding, Outcome, Property, Verdict};
 pub fn tell(source: &Source, explanation: &Explanation) -> Story {
     let (report, shapes) = (&explanation.report, &Shapes::new(&explanation.report.model));
     let test = if let Subject::Test(test) = &report.subject { Some(test) } else { None };
-    let mut sections = Vec::new();
-    if let Some(test) = test {
-        sections.extend(explanation.topics.iter().map(|topic| Teller { test, shapes }.topic(topic)));
-    }
-    let races = explanation.topics.iter().filter(|topic| matches!(topic, Topic::Race(_))).count();
+    let no_test = Test::default();
+    let teller = Teller { test: test.unwrap_or(&no_test), shapes };
+    let mut sections = explanation.topics.iter().map(|topic| teller.topic(topic)).collect_vec();
+    let races =
+        explanation.topics.iter().filter(|topic| matches!(topic, Topic::Race(_) | Topic::Cut(_))).count();
     sections.extend(
         remainder(report.outcome(), races).into_iter().filter(|_| explanation.request.lines.is_none()),
     );
@@ -77,6 +77,10 @@ fn remainder(outcome: &Outcome, explained: usize) -> Vec<Section> {
             sections.push(section("unknown", format!("{property}: {reason}"), Tone::Doubtful, Vec::new()));
         }
     }
+    sections.extend(outcome.notes.iter().map(|text| section("note", text.clone(), Tone::Plain, Vec::new())));
+    sections.extend(
+        outcome.assumptions.iter().map(|text| section("assumed", text.clone(), Tone::Plain, Vec::new())),
+    );
     sections.extend(
         outcome.warnings.iter().map(|text| section("warning", text.clone(), Tone::Doubtful, Vec::new())),
     );
@@ -143,6 +147,9 @@ impl Teller<'_> {
                     vec![Block::Text(text.to_owned())],
                 )
             }
+            Topic::Cut(cut) => return kernel::cut(cut, self.shapes),
+            Topic::Apart(lines) => return kernel::apart(*lines),
+            Topic::Timeline(timeline) => return kernel::timeline(timeline),
             Topic::Unknown(property, stop) => {
                 ("unexplained", format!("{property}: {stop}"), Tone::Doubtful, Vec::new())
             }

@@ -2,12 +2,14 @@
 
 mod compose;
 mod events;
+mod kernel;
 mod steps;
 pub mod text;
 
 use serde::Serialize;
 
 use super::picture::Graph;
+use crate::explain::kernel::Timeline;
 
 pub use compose::tell;
 pub(super) use events::Cast;
@@ -89,6 +91,8 @@ pub enum Block {
     Test(String),
     /// A picture of an execution.
     Graph(Graph),
+    /// A picture of a kernel's buffer stages over time.
+    Timeline(Timeline),
 }
 
 /// A statement of the model.
@@ -159,6 +163,17 @@ impl Story {
     /// Every block of every section.
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {
         self.sections.iter().flat_map(|section| &section.blocks)
+    }
+
+    /// The first timeline.
+    pub fn timeline(&self) -> Option<&Timeline> {
+        self.blocks()
+            .find_map(|block| if let Block::Timeline(timeline) = block { Some(timeline) } else { None })
+    }
+
+    /// The first litmus test that was cut from a kernel.
+    pub fn cut(&self) -> Option<&str> {
+        self.blocks().find_map(|block| if let Block::Test(test) = block { Some(test.as_str()) } else { None })
     }
 
     /// The first picture of an execution.

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::{Block, EventRow, Step, Story, Tone};
+use crate::report::picture::timeline;
 use crate::report::text::{BAD, BOLD, DOUBTFUL, GOOD, MARGIN, plain, quote};
 use crate::source::Source;
 
@@ -47,6 +48,7 @@ pub fn render(source: &Source, story: &Story) -> String {
                 }
                 Block::Test(test) => lines
                     .extend(test.lines().map(|line| format!("    {}", plain(line)).trim_end().to_owned())),
+                Block::Timeline(stages) => lines.extend(table(timeline::rows(stages))),
                 Block::Graph(_) => {}
             }
         }
