@@ -6,6 +6,7 @@ mod select;
 mod spell;
 mod timeline;
 
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use itertools::Itertools;
@@ -15,7 +16,7 @@ use super::{Explainer, Request, Shapes, Topic, pairs};
 use crate::cat::Model;
 use crate::decide::Options;
 use crate::events::{Event, Layout};
-use crate::kernel::trace::{Family, Trace};
+use crate::kernel::trace::{Access, Agent, Trace};
 use crate::limits::Stop;
 use crate::litmus::{self, Instruction, Op, Test};
 use crate::source::Source;
@@ -62,7 +63,7 @@ impl Runs {
             return self.racy.push(trace);
         }
         let is_better = match (&self.sample, request.lines) {
-            (None, Some(lines)) => closest_conflict(&trace, lines).is_some(),
+            (None, lines @ Some(_)) => !conflicts(&trace, lines).is_empty(),
             (Some(_), Some(_)) => false,
             (sample, None) => sample.as_ref().is_none_or(|sample| sample.entries.len() < trace.entries.len()),
         };
@@ -85,38 +86,55 @@ fn lines_of(trace: &Trace, pair: [usize; 2]) -> [u32; 2] {
     sorted(pair.map(|entry| trace.line(entry)))
 }
 
-/// Two accesses on these lines that share a byte, one of them a write. Different threads come before one
-/// thread, a first line before a second, and then the nearest in the run.
-fn closest_conflict(trace: &Trace, lines: [u32; 2]) -> Option<[usize; 2]> {
+/// For each two lines (or only for `lines`), two accesses that share a byte, one of them a write. Different
+/// threads come before one thread, a first line before a second, and then the nearest in the run.
+fn conflicts(trace: &Trace, lines: Option<[u32; 2]>) -> Vec<[usize; 2]> {
     const CHUNK: i64 = 16;
-    const RECENT: usize = 8;
-    let mut seen: FxHashMap<(u32, usize, i64), Vec<usize>> = FxHashMap::default();
-    let mut best = None;
-    for (later, entry) in trace.entries.iter().enumerate() {
+    /// How many of one line's accesses to a chunk are remembered.
+    const RECENT: usize = 16;
+    /// How many accesses are looked at if any lines will do.
+    const SAMPLE: usize = 100_000;
+    let accesses =
+        trace.entries.iter().enumerate().filter_map(|(at, entry)| Some((at, entry.thread, entry.access()?)));
+    let accesses = accesses.filter(|&(at, _, access)| {
+        lines.map_or(!access.flavour.is_strong(), |lines| lines.contains(&trace.line(at)))
+    });
+    let mut seen = FxHashMap::<_, BTreeMap<u32, VecDeque<(usize, Agent, &Access)>>>::default();
+    let mut best = BTreeMap::new();
+    for (later, thread, access) in accesses.take(if lines.is_some() { usize::MAX } else { SAMPLE }) {
         let line = trace.line(later);
-        let Some(access) = entry
-            .access()
-            .filter(|access| lines.contains(&line) && access.flavour.family != Family::Mbarrier)
-        else {
-            continue;
-        };
-        let other_line = if line == lines[0] { lines[1] } else { lines[0] };
         for chunk in access.bytes.start.div_euclid(CHUNK)..=(access.bytes.end - 1).div_euclid(CHUNK) {
-            let near = seen.get(&(other_line, access.memory, chunk)).into_iter().flatten().rev();
-            let overlapping = near.take(RECENT * CHUNK as usize).filter_map(|&earlier| {
-                let other = trace.entries[earlier].access().filter(|other| other.overlaps(access))?;
-                (other.flavour.writes || access.flavour.writes).then_some((earlier, other))
-            });
-            for (earlier, other) in overlapping.take(RECENT) {
-                let is_one_thread = trace.entries[earlier].thread == entry.thread;
-                let is_trivial = is_one_thread && other.operation.is_none() && access.operation.is_none();
-                let rank = (is_trivial, is_one_thread, line != lines[1], later - earlier, [earlier, later]);
-                best = Some(best.map_or(rank, |best| rank.min(best)));
+            let by_line = seen.entry((access.memory, chunk)).or_default();
+            for (&other_line, recent) in by_line
+                .iter()
+                .filter(|(other, _)| lines.is_none_or(|lines| sorted(lines) == sorted([**other, line])))
+            {
+                for &(earlier, other_thread, other) in recent {
+                    let is_trivial = other_thread == thread && other.operation.or(access.operation).is_none();
+                    if other.overlaps(access)
+                        && (other.flavour.writes || access.flavour.writes)
+                        && (lines.is_some() || !is_trivial)
+                    {
+                        let is_reversed = lines.is_some_and(|lines| line != lines[1]);
+                        let rank = (
+                            is_trivial,
+                            other_thread == thread,
+                            is_reversed,
+                            later - earlier,
+                            [earlier, later],
+                        );
+                        best.entry(sorted([other_line, line]))
+                            .and_modify(|best| *best = rank.min(*best))
+                            .or_insert(rank);
+                    }
+                }
             }
-            seen.entry((line, access.memory, chunk)).or_default().push(later);
+            let recent = by_line.entry(line).or_default();
+            recent.truncate(RECENT - 1);
+            recent.push_front((later, thread, access));
         }
     }
-    best.map(|(.., pair)| pair)
+    best.into_values().sorted_by_key(|&(_, is_one_thread, ..)| is_one_thread).map(|(.., pair)| pair).collect()
 }
 
 /// Explains the outcome of a module's check, given the runs that it made.
@@ -153,9 +171,15 @@ pub fn explain(
             drawn = found.map(|(trace, pair)| (trace, Some(pair)));
         }
     }
+    let is_free = outcome.results.get(&Property::Race) == Some(&Verdict::Holds);
+    if let (Some(trace), None, true) = (&runs.sample, request.lines, is_free) {
+        let chains =
+            conflicts(trace, None).into_iter().take(request.limit(1)).map(|pair| cut(trace, pair, None));
+        // Nobody asked for this pair, so it is no failure if it has no small test.
+        topics.extend(chains.filter(|topic| request.is_exhaustive || matches!(topic, Topic::Cut(_))));
+    }
     if let (Some(lines), true) = (request.lines, races.is_empty()) {
-        let is_free = outcome.results.get(&Property::Race) == Some(&Verdict::Holds);
-        let pair = runs.sample.as_ref().and_then(|trace| Some((trace, closest_conflict(trace, lines)?)));
+        let pair = runs.sample.as_ref().and_then(|trace| Some((trace, conflicts(trace, Some(lines)).pop()?)));
         topics.push(match pair {
             Some((trace, pair)) => cut(trace, pair, None),
             None if is_free => Topic::Apart(lines),

@@ -15,7 +15,7 @@ use crate::isa::{Group, Operation, Order, Scope};
 use crate::kernel::trace::{Access, Agent, Deed, Meeting, OperationId, Trace, Visit};
 
 /// How many steps of each thread are kept before the first access and after the second.
-const CONTEXT: usize = 2;
+const CONTEXT: [usize; 2] = [2, 1];
 /// How many times in a row the same threads meet before further meetings are left out.
 const MAX_REPEATS: usize = 3;
 const MAX_THREADS: usize = 8;
@@ -53,9 +53,9 @@ pub fn entries(trace: &Trace, pair: [usize; 2], relays: Relays) -> Option<Vec<us
     let mut kept: BTreeSet<usize> = pair.into_iter().collect();
     for &thread in &threads {
         let own = || selection.useful.iter().copied().filter(|&at| trace.entries[at].thread == thread);
-        kept.extend(own().filter(|&at| at < first).rev().take(CONTEXT));
+        kept.extend(own().filter(|&at| at < first).rev().take(CONTEXT[0]));
         kept.extend(own().filter(|at| (first..=last).contains(at)));
-        kept.extend(own().filter(|&at| at > last).take(CONTEXT));
+        kept.extend(own().filter(|&at| at > last).take(CONTEXT[1]));
     }
     let kept = selection.without_repeats(selection.completed(kept));
     (kept.len() <= MAX_ENTRIES && threads.len() <= MAX_THREADS).then_some(kept)

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::select::{group_of, is_followed, meeting_of, order_of};
 use crate::isa::{Fence, Group, NvshmemCall, Operation, Order, Proxy, ProxyFence, Restriction, Scope};
 use crate::kernel::trace::{Access, Agent, Deed, Meeting, Memory, Trace, Visit};
+use crate::litmus::native::Identifiers;
 use crate::litmus::native::words::{ORDERS, RESTRICTIONS};
 
 /// A test, and where its lines come from.
@@ -51,6 +52,7 @@ struct Speller<'a> {
     /// The groups of threads that use a block's barrier; each has its own.
     barriers: IndexSet<Vec<Agent>>,
     filters: Vec<String>,
+    names: Identifiers,
     registers: usize,
 }
 
@@ -72,7 +74,7 @@ pub fn test(trace: &Trace, pair: [usize; 2], kept: &[usize], model: &str, is_rac
         .filter_map(|access| Some(((access.memory, access.bytes.start), access.number?)))
         .into_group_map();
     let values = written.into_values().flat_map(|numbers| numbers.into_iter().zip(1..)).collect();
-    let (variables, barriers, filters) = Default::default();
+    let (variables, barriers, filters, names) = Default::default();
     let uses_ptx = model != "amdgpu" && model != "scoped-rc11";
     let mut speller = Speller {
         trace,
@@ -85,6 +87,7 @@ pub fn test(trace: &Trace, pair: [usize; 2], kept: &[usize], model: &str, is_rac
         values,
         barriers,
         filters,
+        names,
         registers: 0,
     };
     let mut statements = kept
@@ -180,20 +183,7 @@ impl Speller<'_> {
     }
 
     fn declare(&mut self, object: Object, wanted: &str, home: Home) -> String {
-        let plain = wanted.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        // The digit keeps a name apart from every keyword, and the letter before it from threads and registers.
-        let names = (0..).map(|number| {
-            format!(
-                "{}{}_{number}",
-                if plain.starts_with(char::is_alphabetic) { "" } else { "v" },
-                plain.trim_end_matches('_')
-            )
-        });
-        let name = names
-            .into_iter()
-            .find(|name| self.variables.values().all(|(taken, _)| taken != name))
-            .expect("the names do not end");
-        self.variables.entry(object).or_insert((name, home)).0.clone()
+        self.variables.entry(object).or_insert_with(|| (self.names.claim(wanted), home)).0.clone()
     }
 
     fn variable(&mut self, access: &Access) -> String {
@@ -214,7 +204,7 @@ impl Speller<'_> {
     fn spare(&mut self, thread: Agent, is_shared: bool) -> String {
         self.declare(
             Object::Spare(thread, is_shared),
-            "other",
+            "spare",
             if is_shared { Home::Shared(thread.block()) } else { Home::Global },
         )
     }
@@ -234,7 +224,7 @@ impl Speller<'_> {
 
     fn register(&mut self) -> String {
         self.registers += 1;
-        format!("r{}", self.registers - 1)
+        self.names.claim(&format!("r{}", self.registers - 1))
     }
 
     fn parts(&self, meeting: Meeting) -> impl Iterator<Item = usize> + Clone {
@@ -537,11 +527,13 @@ impl Speller<'_> {
             Meeting::Phase(..) if arrives => {
                 format!("mbarrier.arrive.{order}.{} _, [{}]", ptx_scope(scope), self.mbarrier(meeting))
             }
-            Meeting::Phase(..) => format!(
-                "mbarrier.try_wait.parity.{order}.{} done, [{}], 0 until done",
-                ptx_scope(scope),
-                self.mbarrier(meeting)
-            ),
+            Meeting::Phase(..) => {
+                let (mbarrier, done) = (self.mbarrier(meeting), self.register());
+                format!(
+                    "mbarrier.try_wait.parity.{order}.{} {done}, [{mbarrier}], 0 until {done}",
+                    ptx_scope(scope)
+                )
+            }
             Meeting::World(_) if members.len() == self.pes.len() && members.len() > 1 => {
                 "nvshmem_sync_all()".to_owned()
             }

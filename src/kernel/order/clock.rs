@@ -10,6 +10,7 @@ impl Agent {
     /// Agents are kept in groups of this many bits' worth: one group for each block.
     pub const INDEX_BITS: u32 = 10;
 
+    /// The thread with an index in a block.
     pub fn thread(block: usize, index: usize) -> Self {
         Self((block as u32) << Self::INDEX_BITS | index as u32)
     }
@@ -19,10 +20,12 @@ impl Agent {
         Self(1 << 31 | number)
     }
 
+    /// A thread's block.
     pub fn block(self) -> usize {
         (self.0 >> Self::INDEX_BITS) as usize
     }
 
+    /// A thread's index in its block.
     pub fn index(self) -> usize {
         self.0 as usize & ((1 << Self::INDEX_BITS) - 1)
     }

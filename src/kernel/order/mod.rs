@@ -16,28 +16,37 @@ use crate::isa::{Proxy, Scope};
 /// Which accesses are atomic with each other, given scopes that include each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Family {
+    /// None: it is not atomic.
     Plain,
     /// The plain write of `mbarrier.init`.
     MbarrierInit,
+    /// The GPU's atomics.
     Atomic,
+    /// Operations on an mbarrier.
     Mbarrier,
+    /// NVSHMEM's atomics, signals and waits.
     Nvshmem,
 }
 
 /// What kind of access something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Flavour {
+    /// Whether it writes.
     pub writes: bool,
     /// Whether it goes on after its instruction, until something completes it.
     pub is_async: bool,
+    /// Its proxy.
     pub proxy: Proxy,
+    /// What it is atomic with.
     pub family: Family,
+    /// Its scope.
     pub scope: Scope,
     /// The size of the pieces that are atomic.
     pub element: u8,
 }
 
 impl Flavour {
+    /// A plain read.
     pub const READ: Self = Self {
         writes: false,
         is_async: false,
@@ -46,8 +55,10 @@ impl Flavour {
         scope: Scope::Thread,
         element: 0,
     };
+    /// A plain write.
     pub const WRITE: Self = Self { writes: true, ..Self::READ };
 
+    /// Whether it is atomic.
     pub fn is_strong(self) -> bool {
         self.family >= Family::Atomic
     }

@@ -21,6 +21,7 @@ use self::statement::ThreadReader;
 use super::{Builder, Test};
 use crate::source::{InputError, Source};
 
+pub(crate) use print::Identifiers;
 pub use print::print;
 
 /// A fault in the text, before it is tied to its source.

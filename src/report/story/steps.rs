@@ -88,7 +88,10 @@ impl<'a> Narrator<'a> {
             }
             (Node::Base(Base::Si), true) => format!("{a} and {b} are pieces of one access"),
             (Node::Chosen(_), true) => self.choice(fact, &name),
-            (_, holds) if shapes.of(fact.relation) > Shape::Filter => {
+            (_, holds)
+                if shapes.of(fact.relation) > Shape::Filter
+                    && (holds || !shapes.is_defined(fact.relation)) =>
+            {
                 format!("{a} is {}before {b} in {name}", if holds { "" } else { "not " })
             }
             (_, holds) => format!("{a} and {b} are {}related by {name}", if holds { "" } else { "not " }),

@@ -33,11 +33,11 @@ pub fn print(test: &Test) -> String {
 
 /// The names that are in use.
 #[derive(Clone, Default)]
-struct Identifiers(FxHashSet<String>);
+pub(crate) struct Identifiers(FxHashSet<String>);
 
 impl Identifiers {
     /// The free identifier nearest to a name.
-    fn claim(&mut self, wanted: &str) -> String {
+    pub fn claim(&mut self, wanted: &str) -> String {
         let wanted = wanted.trim_start_matches('%');
         let mut name = wanted.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
