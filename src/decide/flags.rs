@@ -2,9 +2,10 @@
 
 use rustc_hash::FxHashSet;
 
-use super::search::{Goal, Query, Search};
+use super::search::{Goal, Query, Search, has_loops, loop_lines};
 use crate::cat::Flag;
-use crate::events::{Event, Kind};
+use crate::encode::Shortcut;
+use crate::events::{Depth, Event, Kind};
 use crate::limits::Stop;
 use crate::litmus::{Test, ThreadId};
 use crate::replay::Execution;
@@ -39,8 +40,21 @@ fn instructions(events: &[Event], (a, b): (usize, usize)) -> Instructions {
 impl Search<'_> {
     /// One race for each pair of instructions that has one.
     pub fn races(&mut self) -> Result<Vec<Race>, Stop> {
-        let test = self.layout.test;
-        let found = self.deepen(1, |search, depth| {
+        let (test, waits) = (self.layout.test, self.can_wait()?);
+        let is_large = self.shortcuts()?.contains(Shortcut::Focus);
+        let idle_iterations = usize::from(has_loops(test) && !waits);
+        let found = self.deepen_from(Depth { idle_iterations, waits, ..Depth::LEAST }, |search, depth| {
+            let spinning = if waits { Depth { idle_iterations: 1, waits: false, ..depth } } else { depth };
+            let mut depth = depth;
+            if waits || is_large {
+                let lines = search.racy_lines(spinning)?;
+                if lines.is_empty() {
+                    return Ok(None);
+                }
+                if loop_lines(test).any(|line| lines.contains(&line)) {
+                    depth = spinning;
+                }
+            }
             let mut races = Vec::new();
             match collect_races(test, &search.model.flags, search.query(depth, Goal::any(test))?, &mut races)
             {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use enumset::EnumSet;
 
 use crate::encode::Shortcut;
+use crate::events::{Event, Kind};
 use crate::limits::Deadline;
 use crate::sat::Circuit;
 use crate::verdict::Property;
@@ -58,16 +59,20 @@ impl Options {
         Self { properties: vec![property], ..Self::default() }
     }
 
-    /// The techniques that pay at a number of events.
-    pub(super) fn shortcuts_at(&self, events: usize) -> EnumSet<Shortcut> {
+    /// The techniques that pay at a test's size. A few writes to one cell make it as hard as many events do.
+    pub(super) fn shortcuts_for(&self, events: &[Event]) -> EnumSet<Shortcut> {
+        let written = || events.iter().filter(|event| event.kind == Kind::Write).map(Event::cell);
+        let is_contended = || written().any(|cell| written().filter(|&other| other == cell).count() > 5);
+        let size = if events.len() < 24 && is_contended() { 24 } else { events.len() };
         let pays_from = |shortcut| match shortcut {
             Shortcut::Domains | Shortcut::Interleaving => 0,
             Shortcut::Focus | Shortcut::Pruning | Shortcut::Symmetry | Shortcut::Rewriting => 24,
+            Shortcut::Counting | Shortcut::Waiting => 24,
             Shortcut::Laziness => 48,
         };
         self.shortcuts
             .iter()
-            .filter(|&shortcut| self.force_shortcuts || events >= pays_from(shortcut))
+            .filter(|&shortcut| self.force_shortcuts || size >= pays_from(shortcut))
             .collect()
     }
 }

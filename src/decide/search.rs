@@ -1,12 +1,15 @@
 //! Looks for executions of one test, following loops further only while that can change the answer.
 
+use enumset::EnumSet;
+use rustc_hash::FxHashSet;
+
 use super::Options;
 use super::idle::without_needy_axioms;
 use crate::cat::{Model, RelId};
 use crate::encode::{Encoding, Question, Shortcut, Wanted};
 use crate::events::{Depth, Ending, EventGraph, Layout, unroll};
 use crate::limits::Stop;
-use crate::litmus::{Expr, Op, Test};
+use crate::litmus::{Expr, Op, Test, ThreadId};
 use crate::replay::{Execution, replay};
 use crate::sat::Lit;
 use crate::term::Term;
@@ -123,10 +126,20 @@ pub struct Query<'q, 'a> {
     model: &'a Model,
 }
 
+/// The thread and line of each instruction that lies between a backward jump and its target.
+pub(super) fn loop_lines(test: &Test) -> impl Iterator<Item = (Option<ThreadId>, u32)> {
+    test.threads.iter().enumerate().flat_map(|(index, thread)| {
+        let bodies = thread.code.iter().enumerate().flat_map(|(at, instruction)| match instruction.op {
+            Op::Jump(_, target) if target <= at => &thread.code[target..=at],
+            _ => &[],
+        });
+        bodies.map(move |instruction| (Some(ThreadId(index)), instruction.line))
+    })
+}
+
 /// Whether a thread has a backward jump.
 pub(super) fn has_loops(test: &Test) -> bool {
-    let jumps_back = |(at, instruction): (usize, &crate::litmus::Instruction)| matches!(instruction.op, Op::Jump(_, target) if target <= at);
-    test.threads.iter().any(|thread| thread.code.iter().enumerate().any(jumps_back))
+    loop_lines(test).next().is_some()
 }
 
 impl<'a> Search<'a> {
@@ -137,13 +150,63 @@ impl<'a> Search<'a> {
 
     /// Finds an execution of a goal, or shows that there is none.
     pub fn find(&mut self, goal: Goal) -> Result<Option<Execution>, Stop> {
-        self.deepen(0, |search, depth| search.query(depth, goal)?.next(None))
+        let waits = goal.all.is_empty() && !goal.some.contains(&Ending::Spinning) && self.can_wait()?;
+        self.deepen_from(Depth { waits, ..Depth::LEAST }, |search, depth| {
+            search.query(depth, goal)?.next(None)
+        })
+    }
+
+    /// The shortcuts that pay for this test.
+    pub(super) fn shortcuts(&mut self) -> Result<EnumSet<Shortcut>, Stop> {
+        let index = self.unroll(Depth::LEAST)?;
+        Ok(self.options.shortcuts_for(&self.unrolled[index].graph.events))
+    }
+
+    /// Whether threads may wait before their loops in place of spinning.
+    pub(super) fn can_wait(&mut self) -> Result<bool, Stop> {
+        let applies = has_loops(self.layout.test) && self.layout.test.filter.is_none();
+        Ok(applies
+            && self.shortcuts()?.contains(Shortcut::Waiting)
+            && without_needy_axioms(self.model).is_none())
+    }
+
+    /// The thread and line of each event that the bounds let be one end of a race.
+    pub(super) fn racy_lines(&mut self, depth: Depth) -> Result<FxHashSet<(Option<ThreadId>, u32)>, Stop> {
+        let index = self.unroll(depth)?;
+        let (test, model, graph) = (self.layout.test, self.model, &self.unrolled[index].graph);
+        let question = Question {
+            test,
+            model,
+            facts: &[],
+            formulas: &[],
+            shortcuts: EnumSet::empty(),
+            deadline: self.options.deadline,
+        };
+        let bounds = question.bounds(graph)?;
+        let pairs = model
+            .flags
+            .iter()
+            .filter(|flag| flag.is_race)
+            .flat_map(|flag| bounds.of(flag.relation).may.pairs());
+        Ok(pairs
+            .flat_map(|(a, b)| [a, b])
+            .map(|event| (graph.events[event].thread, graph.events[event].line))
+            .collect())
     }
 
     /// Tries ever greater depths, until `attempt` finds something or a depth covers every execution.
     pub fn deepen<T>(
         &mut self,
         idle_iterations: usize,
+        attempt: impl FnMut(&mut Search, Depth) -> Result<Option<T>, Stop>,
+    ) -> Result<Option<T>, Stop> {
+        let idle_iterations = if has_loops(self.layout.test) { idle_iterations } else { 0 };
+        self.deepen_from(Depth { idle_iterations, ..Depth::LEAST }, attempt)
+    }
+
+    pub(super) fn deepen_from<T>(
+        &mut self,
+        mut depth: Depth,
         mut attempt: impl FnMut(&mut Search, Depth) -> Result<Option<T>, Stop>,
     ) -> Result<Option<T>, Stop> {
         let has_loops = has_loops(self.layout.test);
@@ -151,7 +214,7 @@ impl<'a> Search<'a> {
         let mut cover = weaker
             .as_ref()
             .map(|model| Search { is_cover: true, ..Search::new(self.layout, model, self.options) });
-        let mut depth = Depth { iterations: 1, idle_iterations: if has_loops { idle_iterations } else { 0 } };
+
         loop {
             if let Some(found) = attempt(self, depth)? {
                 return Ok(Some(found));
@@ -192,7 +255,8 @@ impl<'a> Search<'a> {
                 continue;
             }
             let goal = Goal { all: &[], some: &[ending], is_filtered: false, ..Goal::FINISHED };
-            let mut query = self.query(depth, goal)?;
+            let waits = depth.idle_iterations == 0 && self.can_wait()?;
+            let mut query = self.query(Depth { waits, ..depth }, goal)?;
             let Some(assignment) = query.encoding.solve(&query.assumptions, None)? else { continue };
             let mut ends = query.graph.ends.clone().into_iter().filter(|end| end.ending == ending);
             let line = ends.find(|end| assignment.holds(query.literal(end.guard))).map_or(0, |end| end.line);
@@ -221,8 +285,12 @@ impl<'a> Search<'a> {
         let index = self.unroll(depth)?;
         let Self { layout, model, options, .. } = *self;
         let Unrolled { graph, encoding, is_general, .. } = &mut self.unrolled[index];
-        let facts = goal.facts(layout.test, graph);
-        let mut shortcuts = options.shortcuts_at(graph.events.len());
+        let mut facts = goal.facts(layout.test, graph);
+        if depth.waits {
+            let spins = graph.some_end(|ending| ending == Ending::Spinning);
+            facts.push(graph.terms.not(spins));
+        }
+        let mut shortcuts = options.shortcuts_for(&graph.events);
         let is_focused = shortcuts.contains(Shortcut::Focus);
         if !is_focused || goal.tells_threads_apart {
             shortcuts.remove(Shortcut::Symmetry);

@@ -1,8 +1,10 @@
 //! All that can be known of a test's executions before the solver is asked.
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::bounds::{Bound, Bounds, Presence};
+use super::counters::{Counter, counters};
 use super::domains::{Domains, Reader, forbids_thin_air};
 use super::symmetry::break_symmetry;
 use super::{Question, Shortcut};
@@ -20,6 +22,10 @@ pub(super) struct Analysis<'m> {
     pub readers: Vec<Reader>,
     /// For each event, whether it is known to execute, or known not to.
     pub executes: Vec<Option<bool>>,
+    /// Pairs of events of which the second is to execute if the first does, though the program does not say so.
+    pub requires: Vec<(usize, usize)>,
+    /// The counters whose sums the solver is to be told.
+    pub counters: Vec<Counter>,
     /// The pairs that reads-from may hold.
     reads_from: Relation,
 }
@@ -35,34 +41,49 @@ impl<'m> Analysis<'m> {
         });
         let reads_from = reads_from.difference(&graph.exclusive);
         let initial = Relation::set(size, |event| events[event].thread.is_none());
-        let bounds = Bounds::new(question.model, presence(graph, &executes), initial, |base| match base {
-            Base::Rf => reads_from_bound(&reads_from),
-            Base::Po => Bound::exact(
-                fixed_relation(question.test, events, base)
-                    .expect("it is fixed")
-                    .difference(&graph.exclusive),
-            ),
-            _ => fixed_relation(question.test, events, base).map(Bound::exact).unwrap_or_else(|| {
-                let edges = || graph.edges.iter().filter(|edge| edge.0 == base).map(|edge| edge.1);
-                let pairs = |holds: fn(Term) -> bool| {
-                    Relation::from_pairs(
-                        size,
-                        edges().filter(|edge| holds(edge.condition)).map(|edge| (edge.from, edge.to)),
+        let bounds = Bounds::new(
+            question.model,
+            Presence::new(with_certain(&graph.implies, &executes)),
+            initial,
+            |base| match base {
+                Base::Rf => reads_from_bound(&reads_from),
+                Base::Po => Bound::exact(
+                    fixed_relation(question.test, events, base)
+                        .expect("it is fixed")
+                        .difference(&graph.exclusive),
+                ),
+                _ => fixed_relation(question.test, events, base).map(Bound::exact).unwrap_or_else(|| {
+                    let edges = || graph.edges.iter().filter(|edge| edge.0 == base).map(|edge| edge.1);
+                    let pairs = |holds: fn(Term) -> bool| {
+                        Relation::from_pairs(
+                            size,
+                            edges().filter(|edge| holds(edge.condition)).map(|edge| (edge.from, edge.to)),
+                        )
+                    };
+                    Bound::new(
+                        pairs(|condition| condition != Term::FALSE),
+                        pairs(|condition| condition == Term::TRUE),
                     )
-                };
-                Bound::new(
-                    pairs(|condition| condition != Term::FALSE),
-                    pairs(|condition| condition == Term::TRUE),
-                )
-            }),
-        });
-        let mut analysis = Self { bounds, domains, readers: Vec::new(), executes, reads_from };
-        if question.shortcuts.contains(Shortcut::Symmetry)
-            && break_symmetry(&mut analysis.bounds, question.test, graph, question.formulas)
-        {
+                }),
+            },
+        );
+        let candidates =
+            if question.shortcuts.contains(Shortcut::Counting) { counters(graph) } else { Vec::new() };
+        let unpruned = (!candidates.is_empty()).then(|| (bounds.clone(), reads_from.clone()));
+        let (readers, requires, counters) = Default::default();
+        let mut analysis = Self { bounds, domains, readers, executes, requires, counters, reads_from };
+        if question.shortcuts.contains(Shortcut::Symmetry) {
+            analysis.requires = break_symmetry(&mut analysis.bounds, question.test, graph, question.formulas);
             analysis.update(false);
         }
         analysis.settle(question, graph)?;
+        for (counter, (bounds, reads_from)) in candidates.into_iter().zip(unpruned.iter().cycle()) {
+            if counter.is_open(&analysis.reads_from)
+                && counter.is_chain(graph, bounds, reads_from, question.deadline)?
+            {
+                analysis.counters.push(counter);
+            }
+        }
         Ok(analysis)
     }
 
@@ -80,10 +101,10 @@ impl<'m> Analysis<'m> {
             loop {
                 self.domains.flow(graph, &self.readers, || forbids_thin_air(question.model, graph));
                 question.deadline.check()?;
-                if question.facts.is_empty() {
+                if question.facts.is_empty() && !prunes {
                     return Ok(());
                 }
-                if !self.domains.narrow(&graph.terms) {
+                if !self.domains.narrow(graph) {
                     break;
                 }
             }
@@ -94,14 +115,42 @@ impl<'m> Analysis<'m> {
                     && self.domains.can_take(&graph.terms, graph.values[read], graph.values[write])
             });
             let possible = Relation::from_pairs(self.reads_from.size(), possible);
-            let presence_changed = executes != self.executes;
-            if possible == self.reads_from && !presence_changed {
+            let is_same = possible == self.reads_from && executes == self.executes;
+            (self.reads_from, self.executes) = (possible, executes);
+            let presence = self.presence(graph);
+            let presence_changed = presence != self.bounds.presence;
+            if is_same && !presence_changed {
                 return Ok(());
             }
-            self.bounds.presence = presence(graph, &executes);
-            (self.reads_from, self.executes) = (possible, executes);
+            self.bounds.presence = presence;
             self.update(presence_changed);
         }
+    }
+
+    /// Adds to what is known of the events that execute together: a guard's conjuncts may be settled by
+    /// the domains, and a read that has one source left needs it.
+    fn presence(&mut self, graph: &EventGraph) -> Presence {
+        if self.executes.iter().all(|&executes| executes == Some(true)) {
+            return Presence::default();
+        }
+        let size = graph.events.len();
+        let open = graph
+            .guards
+            .iter()
+            .unique()
+            .map(|&guard| (guard, self.domains.open_conjuncts(&graph.terms, guard)));
+        let open: FxHashMap<Term, Vec<Term>> = open.collect();
+        let implies = Relation::from_fn(size, |a, b| {
+            let is_implied = |term| open[&graph.guards[a]].binary_search(term).is_ok();
+            self.bounds.presence.implies(a, b)
+                || graph.events[a].thread == graph.events[b].thread
+                    && open[&graph.guards[b]].iter().all(is_implied)
+        });
+        let needs = reads_from_bound(&self.reads_from)
+            .must()
+            .inverse()
+            .union(&Relation::from_pairs(size, self.requires.iter().copied()));
+        Presence::new(with_certain(&implies.union(&needs), &self.executes).closure())
     }
 
     fn update(&mut self, afresh: bool) {
@@ -148,14 +197,15 @@ fn known_guards(graph: &EventGraph, domains: &mut Domains) -> Vec<Option<bool>> 
         .collect()
 }
 
-fn presence(graph: &EventGraph, executes: &[Option<bool>]) -> Presence {
+/// `implies`, and from every event to those that are known to execute.
+fn with_certain(implies: &Relation, executes: &[Option<bool>]) -> Relation {
     let [all, certain] =
         [true, false].map(|all| Relation::set(executes.len(), |event| all || executes[event] == Some(true)));
-    Presence::new(graph.implies.union(&all.product(&certain)))
+    implies.union(&all.product(&certain))
 }
 
 /// A read that has one possible source must take it.
-fn reads_from_bound(may: &Relation) -> Bound {
+pub(super) fn reads_from_bound(may: &Relation) -> Bound {
     let sources = may.inverse();
     let only = (0..may.size()).filter_map(|read| Some((sources.successors(read).exactly_one().ok()?, read)));
     Bound::new(may.clone(), Relation::from_pairs(may.size(), only))

@@ -20,6 +20,9 @@ pub(super) const MAX_VALUES: usize = 1_024;
 /// The most pairs of operand values that one operation is tried on.
 pub(super) const MAX_COMBINATIONS: usize = 8_192;
 
+/// The most clauses that may tie the values of readers that depend on each other.
+const MAX_TIES: usize = 600_000;
+
 /// Distinct values, in order.
 pub(super) type Values = SmallVec<[u64; 4]>;
 
@@ -111,6 +114,21 @@ impl Domains {
             .is_none_or(|table| table.rows.iter().any(|row| allowed.binary_search(row).is_ok()))
     }
 
+    /// The conjuncts of a condition that are not known to hold, in order.
+    pub fn open_conjuncts(&mut self, terms: &Terms, condition: Term) -> Vec<Term> {
+        let (mut open, mut stack) = (Vec::new(), vec![condition]);
+        let mut seen = rustc_hash::FxHashSet::default();
+        while let Some(term) = stack.pop() {
+            match terms.node(term) {
+                _ if !seen.insert(term) || self.truth(terms, term) == Some(true) => {}
+                Node::Binary(BinaryOp::And, a, b) => stack.extend([a, b]),
+                _ => open.push(term),
+            }
+        }
+        open.sort_unstable();
+        open
+    }
+
     /// Computes the domains anew from the readers' sources.
     pub fn flow(&mut self, graph: &EventGraph, readers: &[Reader], forbids_thin_air: impl Fn() -> bool) {
         let terms = &graph.terms;
@@ -165,6 +183,8 @@ impl Domains {
                     }
                     for (value, domain) in domains {
                         self.of_readers.remove(&value);
+                        // Each value costs a clause for every pair of readers in the group.
+                        let domain = domain.filter(|domain| domain.len() * group.len().pow(2) <= MAX_TIES);
                         self.of_readers.extend(domain.map(|domain| (value, domain)));
                     }
                     self.tables.clear();
@@ -197,11 +217,14 @@ impl Domains {
     }
 
     /// Drops from each domain the values that contradict a fact. Returns whether there was one.
-    pub fn narrow(&mut self, terms: &Terms) -> bool {
-        let mut demands: Vec<(Table, Values)> = Vec::new();
+    pub fn narrow(&mut self, graph: &EventGraph) -> bool {
+        let (terms, mut demands) = (&graph.terms, Vec::<(Table, Values)>::new());
         for (condition, holds) in self.decided.clone() {
             self.table(terms, condition);
             demands.extend(self.compute(terms, condition).map(|table| (table, smallvec![holds.into()])));
+            if let (Node::Binary(BinaryOp::And, ..), false) = (terms.node(condition), holds) {
+                demands.extend(self.given_execution(graph, condition).map(|table| (table, smallvec![0])));
+            }
             if let (Node::Binary(BinaryOp::Eq, a, b), true) = (terms.node(condition), holds)
                 && let (Some(a), Some(b)) = (&self.tables[&a], &self.tables[&b])
             {
@@ -223,6 +246,22 @@ impl Domains {
             is_narrower |= allowed.len() < before;
         }
         is_narrower
+    }
+
+    /// The table of a conjunction, if it depends only on one read once that read is known to execute.
+    fn given_execution(&mut self, graph: &EventGraph, conjunction: Term) -> Option<Table> {
+        let mut conjuncts = self.open_conjuncts(&graph.terms, conjunction);
+        let unknown = conjuncts.iter().filter_map(|term| self.tables[term].as_ref()?.over).max()?;
+        let read = (0..graph.events.len()).find(|&event| graph.values[event] == unknown)?;
+        let given = self.open_conjuncts(&graph.terms, graph.guards[read]);
+        conjuncts.retain(|term| !given.contains(term));
+        let tables = conjuncts
+            .iter()
+            .map(|term| self.tables[term].as_ref().filter(|table| table.over == Some(unknown)));
+        let tables: Vec<&Table> = tables.collect::<Option<_>>()?;
+        let rows =
+            (0..self.of(unknown)?.len()).map(|row| tables.iter().all(|table| table.rows[row] == 1).into());
+        Some(Table { over: Some(unknown), rows: rows.collect() })
     }
 
     fn table(&mut self, terms: &Terms, root: Term) -> Option<&Table> {

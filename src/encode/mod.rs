@@ -5,6 +5,7 @@
 mod acyclic;
 mod analysis;
 mod bounds;
+mod counters;
 mod domains;
 mod lazy;
 mod orders;
@@ -45,6 +46,10 @@ pub enum Shortcut {
     Pruning,
     /// Order interchangeable threads.
     Symmetry,
+    /// Tell the solver that a counter holds the sum of the additions so far.
+    Counting,
+    /// Let a thread wait before a loop in place of spinning in it, where its idle iterations cannot matter.
+    Waiting,
     /// Write the clauses of compositions, closures and cycles only when a candidate breaks them.
     Laziness,
     /// Rewrite the model into a cheaper equal one first.
@@ -69,6 +74,13 @@ pub struct Question<'a, 'm> {
     pub shortcuts: EnumSet<Shortcut>,
     /// When to give up.
     pub deadline: Deadline,
+}
+
+impl<'m> Question<'_, 'm> {
+    /// What is known of the model's relations without the solver.
+    pub fn bounds(&self, graph: &EventGraph) -> Result<Bounds<'m>, Stop> {
+        Ok(Analysis::new(self, graph)?.bounds)
+    }
 }
 
 /// A pair of some relation that a solution can be asked to hold.
@@ -107,8 +119,8 @@ impl<'m> Encoding<'m> {
         Ok(this)
     }
 
-    /// Encodes the executions that fit the program, whatever the axioms say of them. With `Pruning` or
-    /// `Laziness` some or all of the axioms still apply.
+    /// Encodes the executions that fit the program, whatever the axioms say of them. With `Pruning`,
+    /// `Counting` or `Laziness` some or all of the axioms still apply.
     pub fn of_candidates(
         question: &Question<'_, 'm>,
         graph: &EventGraph,
@@ -118,7 +130,7 @@ impl<'m> Encoding<'m> {
         if analysis.is_contradictory() {
             circuit.clause([]);
         }
-        let Analysis { bounds, domains, readers, executes, .. } = analysis;
+        let Analysis { bounds, domains, readers, executes, counters, requires, .. } = analysis;
         let (terms, mut translation) = (&graph.terms, Translation::default());
         let readers = readers.into_iter().map(|reader| {
             let picks = circuit.one_of(reader.sources.len());
@@ -148,6 +160,9 @@ impl<'m> Encoding<'m> {
                 .map_or(lit, Lit::from)
         });
         let mut relations = Relations::new(bounds, executes.collect());
+        for (a, b) in requires {
+            circuit.clause([!relations.executes[a], relations.executes[b]]);
+        }
         let is_lazy = question.shortcuts.contains(Shortcut::Laziness) && question.model.recursions.is_empty();
         relations.deferred = is_lazy.then(Vec::new);
         let mut this =
@@ -157,6 +172,7 @@ impl<'m> Encoding<'m> {
             this.encode_paths(graph)?;
             this.relations.choose(&mut this.circuit)?;
             this.encode_finals();
+            counters.iter().for_each(|counter| this.encode_counter(graph, counter));
         }
         Ok(this)
     }
@@ -285,7 +301,11 @@ impl<'m> Encoding<'m> {
                 None => witness.cells.extend(event.cell()),
             }
         }
-        for end in graph.ends.iter().filter(|end| matches!(end.ending, Ending::Spinning | Ending::Cut)) {
+        for end in graph
+            .ends
+            .iter()
+            .filter(|end| matches!(end.ending, Ending::Spinning | Ending::Cut | Ending::Paused))
+        {
             witness.threads[end.thread.0].left_in_loop |= self.translation.value(assignment, end.guard) == 1;
         }
         for (reader, picks) in self.readers.iter().filter(|(reader, _)| reader.event.is_none_or(executes)) {

@@ -2,7 +2,8 @@
 //!
 //! If swapping any two threads of a class changes neither the primitives nor the question, then every
 //! execution has a twin in which a chosen order never leads from one event of a later thread to the same
-//! event of an earlier one: number the threads along a linear extension of that order.
+//! event of an earlier one: number the threads along a linear extension of that order, and last those
+//! in which the event does not execute.
 
 use std::ops::Range;
 
@@ -18,12 +19,13 @@ use crate::litmus::{Expr, Instruction, Observed, Op, Test, ThreadId};
 use crate::term::BinaryOp;
 
 /// Forbids the pairs that only a twin needs. `formulas` are all that the question says of final states.
+/// Returns pairs of events of which the second must execute if the first does.
 pub(super) fn break_symmetry(
     bounds: &mut Bounds,
     test: &Test,
     graph: &EventGraph,
     formulas: &[&Expr],
-) -> bool {
+) -> Vec<(usize, usize)> {
     let first_of =
         |thread| graph.events.partition_point(|event| event.thread.is_some_and(|own| own.0 < thread));
     let spans =
@@ -46,7 +48,7 @@ pub(super) fn break_symmetry(
             None => classes.push(vec![thread]),
         }
     }
-    let mut is_broken = false;
+    let mut requires = Vec::new();
     for class in classes.iter().filter(|class| class.len() > 1) {
         let (first, second) = (spans[class[0]].clone(), spans[class[1]].start);
         let places = itertools::iproduct!(0..first.len(), 0..bounds.model.choices.len());
@@ -61,9 +63,10 @@ pub(super) fn break_symmetry(
         for [&earlier, &later] in class.iter().array_combinations() {
             bounds.known[choice].forbidden.insert(spans[later].start + offset, spans[earlier].start + offset);
         }
-        is_broken = true;
+        requires
+            .extend(class.iter().rev().map(|&thread| spans[thread].start + offset).tuple_windows::<(_, _)>());
     }
-    is_broken
+    requires
 }
 
 /// Lower for the events whose order tends to decide the rest.

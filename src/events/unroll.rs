@@ -35,6 +35,14 @@ pub struct Depth {
     pub iterations: usize,
     /// How many idle iterations a loop may run before its path stops.
     pub idle_iterations: usize,
+    /// Whether a thread may be `Paused` before any iteration. That stands for all its spinning, so a search
+    /// can then take for granted that no iteration is idle.
+    pub waits: bool,
+}
+
+impl Depth {
+    /// One iteration of each loop.
+    pub const LEAST: Self = Self { iterations: 1, idle_iterations: 0, waits: false };
 }
 
 /// The reads that something is computed from, each with the condition under which it is. Sorted.
@@ -199,7 +207,9 @@ impl<'a> Unroller<'a> {
             effects: vec![Term::TRUE; self.loops.len()],
             idled: vec![terms.constant(0, 16); self.loops.len()],
         };
-        self.may_pause(Ending::Unstarted, &mut start);
+        if self.pauses {
+            self.may_pause(Ending::Unstarted, &mut start);
+        }
         self.go(start, &Point::new(), 0, None);
         while let Some((point, mut paths)) = self.pending.pop_first() {
             self.steps += 1;
@@ -208,7 +218,8 @@ impl<'a> Unroller<'a> {
             self.begin_iteration(&point, &mut paths);
             let is_silent =
                 |next: &Instruction| matches!(next.op, Op::Assign(..) | Op::Load(..) | Op::Jump(..));
-            if self.pauses && (self.loop_at(at).is_some() || !thread.code.get(at).is_some_and(is_silent)) {
+            let waits = (self.pauses || self.depth.waits) && self.loop_at(at).is_some();
+            if waits || self.pauses && !thread.code.get(at).is_some_and(is_silent) {
                 self.may_pause(Ending::Paused, &mut paths);
             }
             match thread.code.get(at) {
@@ -227,10 +238,8 @@ impl<'a> Unroller<'a> {
     }
 
     fn may_pause(&mut self, ending: Ending, paths: &mut Paths) {
-        if self.pauses {
-            let goes_on = self.graph.terms.unknown(1);
-            self.end_unless(goes_on, ending, paths);
-        }
+        let goes_on = self.graph.terms.unknown(1);
+        self.end_unless(goes_on, ending, paths);
     }
 
     fn step(&mut self, instruction: &Instruction, point: &Point, mut paths: Paths) -> Result<(), Stop> {

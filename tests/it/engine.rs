@@ -110,3 +110,85 @@ fn random_tests_agree_with_enumeration() {
     println!("{compared} of {} tests were small enough to enumerate", seeds.end - seeds.start);
     assert!(compared * 2 > seeds.end - seeds.start);
 }
+
+/// A few threads that add to one counter, wait for it, or take a lock, with random orders and scopes.
+fn contended(seed: u64) -> String {
+    let rng = std::cell::RefCell::new(fastrand::Rng::with_seed(seed));
+    let pick = |choices: &[&'static str]| choices[rng.borrow_mut().usize(..choices.len())];
+    let scope = || pick(&["gpu", "gpu", "gpu", "gpu", "gpu", "gpu", "sys", "cta"]);
+    let (acquire, release) = (
+        || pick(&["acquire", "acquire", "acquire", "relaxed"]),
+        || pick(&["release", "release", "release", "relaxed"]),
+    );
+    let kind = pick(&["add", "barrier", "cas", "ticket"]);
+    let body = || match kind {
+        "add" => {
+            let add = format!(
+                "atom.{}.{}.add r, [c], {}",
+                pick(&["relaxed", "acq_rel"]),
+                scope(),
+                pick(&["1", "2", "-1", "%id"])
+            );
+            format!(
+                "{}; {add}; {}",
+                pick(&["r = 0", "v[%id] = 1"]),
+                pick(&["s = 0", "if r == 2 { x = v[0] }", "if r == 1 { red.relaxed.gpu.add [c], 1 }"])
+            )
+        }
+        "barrier" => format!(
+            "v[%id] = 1; red.{}.{}.add [c], 1; ld.{}.{} r, [c] until r >= {}; assert v[0] == 1",
+            release(),
+            scope(),
+            acquire(),
+            scope(),
+            pick(&["2", "3", "3"])
+        ),
+        "cas" => format!(
+            "atom.{}.{}.cas r, [c], 0, 1 until r == 0; x += 1; st.{}.{} [c], 0",
+            acquire(),
+            scope(),
+            release(),
+            scope()
+        ),
+        _ => format!(
+            "atom.relaxed.gpu.add r, [c], 1; ld.{}.{} s, [v] until s == r; assert x == r; x += 1; st.{}.{} [v], r + 1",
+            acquire(),
+            scope(),
+            release(),
+            scope()
+        ),
+    };
+    let (model, bound) = (pick(&["ptx", "ptx-7.5", "hsa", "scoped-rc11", "sc"]), pick(&["2", "3", "4"]));
+    format!(
+        "model {model}\nglobal c, x, v[2]\nthread a[2] {{ {} }}\nthread b {{ {} }}\nexists c == {bound} || x == 2\n",
+        body(),
+        body()
+    )
+}
+
+/// These tests are too large to enumerate, so the plain encoding is the judge.
+#[test]
+fn shortcuts_change_no_answer_under_contention() {
+    for seed in random::seeds(40) {
+        let text = contended(seed);
+        let test = fenceline::litmus::parse(&Source::new("contended", &text)).unwrap();
+        let model = fenceline::cat::bundled(&test.model).unwrap().model();
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let some: EnumSet<Shortcut> = EnumSet::<Shortcut>::all().iter().filter(|_| rng.bool()).collect();
+        let [plain, all, some] = [EnumSet::empty(), EnumSet::all(), some].map(|shortcuts| {
+            let properties = vec![Property::Condition, Property::Race, Property::Assert];
+            let options = Options {
+                properties,
+                shortcuts: shortcuts | Shortcut::Domains,
+                force_shortcuts: true,
+                ..Options::default()
+            };
+            decide::check(&test, &model, &options).outcome.results
+        });
+        assert!(
+            plain.values().all(|verdict| !matches!(verdict, Verdict::Unknown(_))),
+            "{plain:?} for seed {seed}:\n{text}"
+        );
+        assert_eq!((&all, &some), (&plain, &plain), "seed {seed}:\n{text}");
+    }
+}

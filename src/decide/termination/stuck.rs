@@ -26,7 +26,7 @@ pub fn find(problem: &Problem, search: &Search, depth: Depth) -> Result<Option<O
     if facts.contains(&Term::FALSE) {
         return Ok(None);
     }
-    let mut shortcuts = options.shortcuts_at(graph.events.len());
+    let mut shortcuts = options.shortcuts_for(&graph.events);
     if !is_fair {
         shortcuts.remove(Shortcut::Symmetry);
     }
