@@ -1,4 +1,6 @@
 //! Checks litmus tests and GPU kernels against scoped memory models.
+//!
+#![doc = include_str!("../docs/library.md")]
 
 pub mod cat;
 pub mod certificate;

@@ -92,6 +92,18 @@ pub fn is_input(file: &Path) -> bool {
     EXTENSIONS.iter().any(|known| file.extension().is_some_and(|own| own == *known))
 }
 
+/// Reads an input and works on it. A fault of our own in that work spoils only this input.
+pub fn with_source<R>(
+    input: &Input,
+    work: impl FnOnce(&Source) -> Result<R, InputError>,
+) -> Result<R, InputError> {
+    let source = open(input.as_ref().map_err(Clone::clone)?)?;
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(&source)));
+    result.unwrap_or_else(|_| {
+        Err(InputError::whole(source.name(), "internal error, please report it with this input"))
+    })
+}
+
 /// Reads a file, or standard input for `-`.
 pub fn open(path: &Path) -> Result<Source, InputError> {
     if path == Path::new("-") {

@@ -9,6 +9,7 @@ use super::batch::{self, Batch, Input};
 use super::evidence::{Evidence, EvidenceFlags};
 use super::flags::CheckFlags;
 use super::ledger::{Accepted, BaselineFlags, Page};
+use super::progress::Progress;
 use super::{Status, complain, print};
 
 #[derive(clap::Args)]
@@ -54,25 +55,31 @@ struct Output {
 pub fn run(arguments: &Arguments) -> anyhow::Result<Status> {
     let mut settings = arguments.flags.settings()?;
     settings.litmus.list_states = arguments.states || arguments.format == Format::Herd;
-    let mut statuses = Vec::new();
+    let (inputs, mut statuses) = (arguments.batch.inputs(), Vec::new());
+    let progress = Progress::new(inputs.len());
+    settings.kernel.progress = Some(progress.of_kernels());
     let (accepted, mut ledger) = arguments.baseline.open(arguments.format == Format::Sarif)?;
     let (evidence, mut claims) = (arguments.evidence.open()?, Vec::new());
     let emit = |(outputs, page): (Vec<Output>, Page)| {
         ledger.add(page);
-        outputs.into_iter().try_for_each(|output| {
-            statuses.push(output.status);
-            claims.extend(output.claims);
-            if !output.complaints.is_empty() {
-                complain(&output.complaints);
-            }
-            Ok(print(&output.text)?)
+        progress.advance();
+        progress.aside(|| {
+            outputs.into_iter().try_for_each(|output| {
+                statuses.push(output.status);
+                claims.extend(output.claims);
+                if !output.complaints.is_empty() {
+                    complain(&output.complaints);
+                }
+                Ok(print(&output.text)?)
+            })
         })
     };
     arguments.batch.for_each(
-        &arguments.batch.inputs(),
+        &inputs,
         |input| arguments.check(input, &settings, &accepted, &evidence),
         emit,
     )?;
+    drop(progress);
     ledger.close()?;
     evidence.close(claims)?;
     if arguments.format == Format::Sarif {
@@ -97,22 +104,22 @@ impl Arguments {
         accepted: &Accepted,
         evidence: &Evidence,
     ) -> (Vec<Output>, Page) {
-        let checked = input.clone().and_then(|path| batch::open(&path)).and_then(|source| {
-            let mut page = accepted.page(&source);
+        let checked = batch::with_source(input, |source| {
+            let mut page = accepted.page(source);
             let finish = |mut report: Report| {
                 let mut findings = std::mem::take(&mut report.decision.outcome.findings);
                 let note =
-                    accepted.sift(&source, &mut findings, |finding| report.is_fault(finding), &mut page);
+                    accepted.sift(source, &mut findings, |finding| report.is_fault(finding), &mut page);
                 report.decision.outcome.findings = findings;
                 report.decision.outcome.notes.extend(note);
                 page.is_incomplete |= report.is_incomplete();
-                page.log.doubts(&source, report.outcome());
+                page.log.doubts(source, report.outcome());
                 Output {
                     claims: evidence.of_report(source.name(), &report, settings),
-                    ..self.render(&source, &report)
+                    ..self.render(source, &report)
                 }
             };
-            let outputs = check::check(&source, settings)?.into_iter().map(finish).collect();
+            let outputs = check::check(source, settings)?.into_iter().map(finish).collect();
             Ok((outputs, page))
         });
         checked.unwrap_or_else(|error| {

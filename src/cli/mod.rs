@@ -10,6 +10,7 @@ mod ledger;
 mod lower;
 mod mapping;
 mod models;
+mod progress;
 mod serve;
 mod translate;
 
