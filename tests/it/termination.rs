@@ -298,7 +298,7 @@ fn random_tests_agree_with_brute_force() {
             let expected = Some(truth.contains(&progress));
             assert_eq!(hangs(&test, &sc, progress, shortcuts), expected, "{}", context(progress));
         }
-        let depth = Depth { iterations: 2, idle_iterations: 0 };
+        let depth = Depth { iterations: 2, idle_iterations: 0, waits: false };
         let events = || unroll(&Layout::new(&test), depth, Deadline::default()).unwrap().events.len();
         if test.threads.iter().any(meets_in_a_loop) || events() > MAX_EVENTS {
             continue;
