@@ -11,6 +11,8 @@ pub struct Nvshmem {
     pub element_bytes: u8,
     /// Whether elements compare as signed.
     pub signed: bool,
+    /// Whether they are floating-point numbers.
+    pub is_float: bool,
     /// Who makes the one call together: `Thread`, `Warp` or `Block`.
     pub group: Scope,
 }
@@ -135,7 +137,8 @@ impl Nvshmem {
             Some((name, "block")) => (name, Scope::Block),
             _ => (name, Scope::Thread),
         };
-        let build = |call, element_bytes, signed| Self { call, element_bytes, signed, group };
+        let is_float = matches!(name.split('_').next(), Some("half" | "bfloat16" | "float" | "double"));
+let build = |call, element_bytes, signed| Self { call, element_bytes, signed, is_float, group };
         if let Some((call, bytes)) = untyped(name) {
             return Some(build(call, bytes, false));
         }

@@ -16,7 +16,7 @@ use super::search::{Knowledge, LONGEST_RUN, Search};
 use crate::cat::Model;
 use crate::isa::{Operation, Scope};
 use crate::program::Stop;
-use crate::verdict::{Outcome, Property, Verdict};
+use crate::verdict::{Outcome, Property, Site, Verdict};
 
 /// The default of `--unroll`.
 const UNROLL: u32 = 160;
@@ -81,6 +81,7 @@ pub fn check(launch: &Launch, model: &Model, options: &Options) -> Outcome {
     checker.verdicts.retain(|property, _| !checker.open.contains(property));
     checker.precision = precision;
     checker.try_all(&attempts, true);
+    checker.doubt_racy_values(&code);
     checker.conclude(launch, model, &asked)
 }
 
@@ -252,6 +253,24 @@ impl Checker<'_> {
         {
             self.notes.push("shared memory is race-free for all arguments".into());
         }
+    }
+
+    /// Racing accesses need not be coherent, and a racing copy may land at any time. The runs try only some of
+    /// the values that can come of that, which is enough to find a fault but not to rule one out.
+    fn doubt_racy_values(&mut self, code: &Code) {
+        let is_needed = |site: &Site| {
+            code.steps.iter().any(|step| step.site.line == site.line && (step.moves_data || step.is_followed))
+        };
+        let mut races = self.found.findings.values().filter(|finding| finding.property == Property::Race);
+        let Some(race) = races.find(|race| race.accesses.iter().all(is_needed)) else { return };
+        let lines = race.accesses.iter().map(|site| site.line).dedup().join(" and ");
+        let proved = self
+            .verdicts
+            .iter_mut()
+            .filter(|(property, verdict)| **property != Property::Race && **verdict == Verdict::Holds);
+        proved.for_each(|(_, verdict)| {
+            *verdict = Verdict::Unknown(format!("it may depend on the outcome of the race on line {lines}"))
+        });
     }
 
     fn conclude(mut self, launch: &Launch, model: &Model, asked: &[Property]) -> Outcome {

@@ -86,7 +86,7 @@ impl Slice {
                 Kind::Machine { operation, args, .. } => {
                     let effects = effects(*operation, args.len());
                     let writes = pointers.touched(&effects.writes, args);
-                    if writes == LOCAL {
+                    if writes == LOCAL && !matches!(operation, Operation::Nvshmem(_)) {
                         return self.valued & LOCAL != 0;
                     }
                     !effects.is_passive || pointers.touched(&effects.reads, args) & self.written & !LOCAL != 0

@@ -45,6 +45,12 @@ pub enum Plane {
     All,
     /// Only for accesses to shared memory (`true`) or to global memory.
     Space(bool),
+    /// Only for accesses to the shared memory of this block.
+    SharedOf(u32),
+    /// For all but plain writes, which NVSHMEM's atomics publish only after a fence or a quiet.
+    Settled,
+    /// Only for which phase of a barrier or mbarrier something counts in.
+    Timing,
     /// Only for `mbarrier.init`.
     MbarrierInit,
     /// Only for what a read may return, not for races.
@@ -96,6 +102,13 @@ impl Clock {
     #[inline]
     pub fn knows(&self, plane: Plane, stamp: Stamp) -> bool {
         self.time(plane, stamp.agent) >= stamp.time
+    }
+
+    /// The latest time of an agent in any of the planes that `counts`.
+    pub fn latest(&self, agent: Agent, counts: impl Fn(Plane) -> bool) -> u32 {
+        let parts =
+            self.parts().iter().filter(|part| part.key.1 == agent.block() as u32 && counts(part.key.0));
+        parts.filter_map(|part| part.times.get(agent.index()).copied()).max().unwrap_or(0)
     }
 
     fn parts_mut(&mut self) -> &mut Vec<Part> {

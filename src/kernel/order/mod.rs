@@ -25,7 +25,8 @@ pub enum Family {
     /// Operations on an mbarrier.
     Mbarrier,
     /// NVSHMEM's atomics, signals and waits.
-    Nvshmem,
+    /// NVSHMEM's atomics exclude each other only at one type.
+    Nvshmem { is_float: bool },
 }
 
 /// What kind of access something is.
@@ -118,8 +119,8 @@ pub struct Viewer<'a> {
     pub block: u32,
     pub clock: &'a Clock,
     pub proxy: Proxy,
-    /// Whether the memory in question is shared memory.
-    pub shared: bool,
+    /// The block whose shared memory is in question, unless that is global memory.
+    pub home: Option<u32>,
 }
 
 impl Viewer<'_> {
@@ -127,7 +128,7 @@ impl Viewer<'_> {
     fn knows(&self, stamp: Stamp, earlier: Flavour) -> bool {
         match self.proxy {
             Proxy::Async if earlier.proxy == Proxy::Generic => {
-                self.clock.knows(Plane::Async(self.block, self.shared), stamp)
+                self.clock.knows(Plane::Async(self.block, self.home.is_some()), stamp)
             }
             Proxy::Tensormap if earlier.proxy == Proxy::Generic => {
                 self.clock.knows(Plane::Maps(self.block), stamp)
@@ -135,7 +136,10 @@ impl Viewer<'_> {
             _ => {
                 self.own.is_some_and(|own| own.agent == stamp.agent && own.time >= stamp.time)
                     || self.clock.knows(Plane::All, stamp)
-                    || self.clock.knows(Plane::Space(self.shared), stamp)
+                    || self.clock.knows(Plane::Space(self.home.is_some()), stamp)
+                    || self.home.is_some_and(|home| self.clock.knows(Plane::SharedOf(home), stamp))
+                    || (!earlier.writes || earlier.is_async || matches!(earlier.family, Family::Nvshmem { .. }))
+                        && self.clock.knows(Plane::Settled, stamp)
                     || earlier.family == Family::MbarrierInit && self.clock.knows(Plane::MbarrierInit, stamp)
             }
         }

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::memory::{MemoryId, Place, Touch};
 use super::release::{Published, Reach, Release};
@@ -15,7 +15,7 @@ use super::trail::ChoiceId;
 use super::{Halt, Run, Running};
 use crate::isa::{Order, RmwOp};
 use crate::kernel::code::{LoopId, Pc};
-use crate::kernel::order::{Clock, Flavour, Plane, Record, Stamp};
+use crate::kernel::order::{Clock, Family, Flavour, Plane, Record, Stamp};
 use crate::kernel::symbolic::{Origin, Value};
 use crate::term::{BinaryOp, Width};
 
@@ -113,6 +113,8 @@ pub struct State {
     sleepers: Vec<(Lane, Pc, Wake)>,
     /// For a thread that has waited, the first write that it may read.
     since: FxHashMap<usize, u32>,
+    /// The threads that wait because they have spun, not by choice.
+    spinners: FxHashSet<usize>,
     seen: FxHashMap<usize, Vec<Seen>>,
     /// The sequentially consistent operations so far: what they hand on, and those that cannot yet wait.
     total_order: Rc<Published>,
@@ -141,10 +143,19 @@ impl Run<'_> {
     /// Whether a moment is past for the lane, as far as coherence goes.
     pub(super) fn is_behind(&self, lane: Lane, stamp: Stamp, shared: bool) -> bool {
         let thread = &self.threads[lane.thread];
+        let planes = [Plane::All, Plane::Space(shared), Plane::Coherence, Plane::Settled];
         stamp.agent == thread.agent
-            || [Plane::All, Plane::Space(shared), Plane::Coherence]
-                .iter()
-                .any(|&plane| thread.clock.knows(plane, stamp))
+            || planes.iter().any(|&plane| thread.clock.knows(plane, stamp))
+            || shared
+                && self.cluster_size() > 1
+                && self
+                    .cluster_of(lane.block)
+                    .any(|block| thread.clock.knows(Plane::SharedOf(block as u32), stamp))
+    }
+
+    /// Whether a use of a barrier, or a phase of an mbarrier, has ended by the time that the lane gets here.
+    pub(super) fn has_ended(&self, lane: Lane, stamp: Stamp) -> bool {
+        self.is_behind(lane, stamp, true) || self.threads[lane.thread].clock.knows(Plane::Timing, stamp)
     }
 
     fn history(&mut self, (memory, offset): Location) -> &mut History {
@@ -286,6 +297,9 @@ impl Run<'_> {
             };
             options.extend(is_readable.then_some((at, value)));
         }
+        // A write that woke a spinner may lie before the one that it has read, and then it spins on.
+        let spins_on = self.atomics.spinners.remove(&lane.thread) && options.is_empty();
+        self.atomics.spinners.extend(spins_on.then_some(lane.thread));
         let choice = (!options.is_empty()).then(|| self.session.trail.choose(options.len()));
         let Some((&(at, old), choice)) =
             choice.and_then(|(taken, choice)| Some((options.get(taken)?, choice)))
@@ -300,7 +314,7 @@ impl Run<'_> {
             } else {
                 self.atomics.since.insert(lane.thread, next);
             }
-            let status = if is_stuck { Status::Spinning(lane.pc) } else { Status::Hoping };
+            let status = if is_stuck || spins_on { Status::Spinning(lane.pc) } else { Status::Hoping };
             self.sleep(lane, status, lane.pc, Wake::Writes(vec![(location, None)], next));
             return Ok(None);
         };
@@ -384,7 +398,10 @@ impl Run<'_> {
     }
 
     /// Puts a write right after another, whose releases it passes on if `continues`.
-    fn add_write(&mut self, lane: Lane, atomic: Atomic, after: usize, value: Value, continues: bool) {
+    fn add_write(&mut self, lane: Lane, mut atomic: Atomic, after: usize, value: Value, continues: bool) {
+        if matches!(atomic.touch.flavour.family, Family::Nvshmem { .. }) {
+            atomic.reach.plane = Plane::Settled;
+        }
         let (location, now) =
             ((atomic.place.memory, atomic.place.offset.constant), self.threads[lane.thread].now());
         let (rules, warp_size) = (self.setup.rules, self.launch.warp_size());
@@ -573,6 +590,7 @@ impl Run<'_> {
                 history.reads.retain(|read| read.0 != only.reader);
             }
             self.atomics.since.insert(lane.thread, next);
+            self.atomics.spinners.insert(lane.thread);
         }
         self.start_trip(lane, id);
         let wake = match seen.is_empty() {

@@ -100,7 +100,7 @@ impl Run<'_> {
         let mut published = std::mem::take(&mut meeting.published);
         if let Some(uses) = &mut meeting.uses {
             uses.time += 1;
-            published.releases.iter_mut().for_each(|release| release.clock.learn(Plane::Coherence, *uses));
+            published.releases.iter_mut().for_each(|release| release.clock.learn(Plane::Timing, *uses));
         }
         let (published, votes) = (Rc::new(published), std::mem::take(&mut meeting.votes));
         for (first, mask, arrival) in std::mem::take(&mut meeting.arrivals) {
@@ -191,7 +191,7 @@ impl Run<'_> {
             meeting.uses = meeting.uses.or_else(|| Some(Stamp { agent: self.new_agent(), time: 0 }));
         }
         // Otherwise the lane could be counted in the use before, and the run's pairing is only one of several.
-        if meeting.uses.is_some_and(|uses| !self.is_behind(first, uses, true)) {
+        if meeting.uses.is_some_and(|uses| !self.has_ended(first, uses)) {
             let line = self.code.steps[first.pc].site.line;
             self.report
                 .doubt(None, format!("which threads meet at the barrier on line {line} depends on timing"));

@@ -158,7 +158,7 @@ impl Run<'_> {
                 block: block as u32,
                 clock,
                 proxy: record.flavour.proxy,
-                shared: owner.is_shared(),
+                home: owner.home(),
             };
             let is_rival = |&index: &usize| {
                 let (other, theirs) = (&entries[index].record, self.class(owner, &entries[index]));

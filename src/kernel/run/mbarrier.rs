@@ -140,7 +140,7 @@ impl Run<'_> {
                 self.publish(lane, &mut published, on.order, Reach::of(on.scope));
                 if !on.order.releases() || place.memory != self.blocks[lane.block].shared {
                     published.add(
-                        &self.release(lane, Reach { scope: Scope::System, plane: Plane::Coherence }),
+                        &self.release(lane, Reach { scope: Scope::System, plane: Plane::Timing }),
                         self.launch.warp_size(),
                     );
                 }
@@ -196,7 +196,7 @@ impl Run<'_> {
         mbarrier.pending -= arrivals;
         mbarrier.bytes += bytes;
         let (pending, bytes) = (mbarrier.pending, mbarrier.bytes);
-        if !self.is_behind(lane, begun, true) || pending == 0 && bytes < 0 {
+        if !self.has_ended(lane, begun) || pending == 0 && bytes < 0 {
             self.report.doubt(None, timing.clone());
         }
         if pending < 0 {
@@ -209,7 +209,7 @@ impl Run<'_> {
         let mut published = std::mem::take(&mut mbarrier.published);
         let is_before = |stamp: Stamp| {
             let knows = |release: &Release| {
-                release.clock.knows(Plane::All, stamp) || release.clock.knows(Plane::Coherence, stamp)
+                release.clock.knows(Plane::All, stamp) || release.clock.knows(Plane::Timing, stamp)
             };
             published.releases.iter().any(knows)
         };
@@ -267,9 +267,7 @@ impl Run<'_> {
             return Ok(true);
         }
         let mbarrier = self.meetings.mbarriers.get_mut(&key).expect("it has been found");
-        let known = [Plane::All, Plane::Coherence, Plane::Space(true)]
-            .map(|plane| thread.clock.time(plane, mbarrier.agent));
-        let known = known.into_iter().max().unwrap_or(0) as usize;
+        let known = thread.clock.latest(mbarrier.agent, |_| true) as usize;
         let phases = if is_parity { known + usize::from(known % 2 == operand % 2) } else { operand + 1 };
         if mbarrier.completed.len() < phases {
             (thread.status, thread.stage) =
@@ -285,7 +283,7 @@ impl Run<'_> {
                 Deed::Meet(Visit::wait(Meeting::Phase(key.0, key.1, phases - 1), on.order, on.scope))
             });
             if on.order == Order::Relaxed || self.cluster_size() > 1 {
-                self.acquire(lane, &published, Reach { scope: Scope::System, plane: Plane::Coherence });
+                self.acquire(lane, &published, Reach { scope: Scope::System, plane: Plane::Timing });
             }
         }
         if is_late {

@@ -73,6 +73,11 @@ impl Owner {
         matches!(self, Self::Shared { .. })
     }
 
+    /// The block whose shared memory it is.
+    pub fn home(self) -> Option<u32> {
+        if let Self::Shared { block } = self { Some(block as u32) } else { None }
+    }
+
     pub fn roots(self) -> Roots {
         match self {
             Self::Shared { .. } => SHARED,
@@ -347,7 +352,7 @@ impl Run<'_> {
             block: lane.block as u32,
             clock: &thread.clock,
             proxy: flavour.proxy,
-            shared: owner.is_shared(),
+            home: owner.home(),
         };
         let mut unordered: Vec<(Record, Range<i64>)> = Vec::new();
         let range = start..start + i64::from(touch.bytes);
@@ -461,15 +466,15 @@ impl Run<'_> {
         for id in due {
             self.check_loose(id)?;
             let memory = &mut self.memories.all[id];
-            let shared = memory.owner.is_shared();
+            let home = memory.owner.home();
             let is_dead = |record: &Record| {
                 let follows = |proxy, block| {
-                    Viewer { own: None, block: block as u32, clock: &clock, proxy, shared }
+                    Viewer { own: None, block: block as u32, clock: &clock, proxy, home }
                         .follows(record, &self.operations)
                 };
                 follows(Proxy::Generic, block)
                     && (!proxies.has_async || cluster.clone().all(|block| follows(Proxy::Async, block)))
-                    && (!proxies.has_maps || shared || !record.flavour.writes)
+                    && (!proxies.has_maps || home.is_some() || !record.flavour.writes)
             };
             memory.shadow.sweep(is_dead);
             memory.log.iter_mut().for_each(|log| log.sweep(is_dead));

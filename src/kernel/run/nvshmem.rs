@@ -1,7 +1,7 @@
 //! NVSHMEM's device calls.
 //!
 //! A transfer is an asynchronous operation on each side that outlives the call. A quiet completes those
-//! that come before it. A fence completes earlier deliveries only for later operations sent to the same PE.
+//! that come before it. A fence completes earlier deliveries only for later puts and atomics to the same PE.
 
 use std::rc::Rc;
 
@@ -20,6 +20,8 @@ use crate::term::{BinaryOp, Width};
 
 /// The block barrier that a block's calls use, beyond those that programs can name.
 const GROUP_BARRIER: u64 = 1 << 32;
+/// Acting towards this leaves out what fences have ordered, which holds only for this PE's own operations.
+const NO_PE: u32 = u32::MAX;
 const SIGNAL_SET: u64 = 9;
 const WORLD: Reach = Reach { scope: Scope::System, plane: Plane::All };
 
@@ -27,7 +29,8 @@ const WORLD: Reach = Reach { scope: Scope::System, plane: Plane::All };
 enum Role {
     /// The update of memory on this PE.
     Delivery(u32),
-    Source,
+    /// The reading of what is delivered to this PE.
+    Source(u32),
     Get,
 }
 
@@ -131,7 +134,7 @@ impl Run<'_> {
             GetValue => {
                 let pe = self.target(lane, args)?;
                 let place = self.remote(lane, args[0], pe)?;
-                self.towards(lane, pe, |run| run.touch(lane, place, Touch::new(Flavour::READ, size)))?;
+                self.touch(lane, place, Touch::new(Flavour::READ, size))?;
                 result = self.load(place, size.min(8));
             }
             PutValue
@@ -198,9 +201,15 @@ impl Run<'_> {
                 }
                 self.threads[lane.thread].stage = 0;
             }
-            Fence => self.order_deliveries(lane),
-            Quiet => self.complete_transfers(lane, |_| true),
-            Flush => self.complete_transfers(lane, |role| role == Role::Source),
+            Fence => {
+                self.order_deliveries(lane);
+                self.release_stores(lane);
+            }
+            Quiet => {
+                self.complete_transfers(lane, |_| true);
+                self.release_stores(lane);
+            }
+            Flush => self.complete_transfers(lane, |role| matches!(role, Role::Source(_))),
             Barrier | Sync | Broadcast | Collect | AllToAll | Reduce => {
                 if !self.rendezvous(lane, nvshmem, args)? {
                     return Ok(false);
@@ -242,6 +251,16 @@ impl Run<'_> {
         }
     }
 
+    /// The place of an atomic. A thread's own variable is taken to be that of its twin on the other PE.
+    fn flag_on(&mut self, lane: Lane, address: Operand, pe: u32) -> Running<Place> {
+        let place = self.place(lane, self.get(lane, address), Space::Generic)?;
+        let Owner::Local { thread } = self.memories.all[place.memory].owner else { return self.remote(lane, address, pe) };
+        let line = self.code.steps[lane.pc].site.line;
+        self.report.warnings.insert(format!("line {line} uses a local variable as if it were symmetric"));
+        let on_each = self.threads.len() / self.launch.pes as usize;
+        Ok(Place { memory: self.memory_of(Owner::Local { thread: thread % on_each + pe as usize * on_each }), ..place })
+    }
+
     fn start_transfer(&mut self, lane: Lane, role: Role) -> OperationId {
         let operation = self.operations.issue();
         self.network.transfers.push((operation, self.threads[lane.thread].now(), role));
@@ -277,14 +296,18 @@ impl Run<'_> {
         );
         let local = self.place(lane, self.get(lane, args[usize::from(is_put)]), Space::Generic)?;
         let remote = self.remote(lane, args[usize::from(!is_put)], pe)?;
-        let is_strided = matches!(nvshmem.call, PutStrided | GetStrided);
+        if !is_blocking && matches!(self.memories.all[local.memory].owner, Owner::Local { .. }) {
+    let line = self.code.steps[lane.pc].site.line;
+    self.report.doubt(None, format!("races on the local variable that line {line} transfers are not checked"));
+}
+let is_strided = matches!(nvshmem.call, PutStrided | GetStrided);
         let count = self.copy_size(lane, self.get(lane, args[if is_strided { 4 } else { 2 }]))?;
         let (pieces, bytes, strides) = match is_strided {
             true => (count, size, [self.number(lane, args[2])? as i64, self.number(lane, args[3])? as i64]),
             false => (1, self.copy_size(lane, Value::Fixed(u64::from(count) * u64::from(size)))?, [0; 2]),
         };
-        let reading =
-            (!is_blocking).then(|| self.start_transfer(lane, if is_put { Role::Source } else { Role::Get }));
+        let reading = (!is_blocking)
+            .then(|| self.start_transfer(lane, if is_put { Role::Source(pe) } else { Role::Get }));
         let writing = if is_put { Some(self.start_transfer(lane, Role::Delivery(pe))) } else { reading };
         let touch = |flavour, operation: Option<OperationId>| {
             let touch = Touch { align: 1, ..Touch::new(flavour, bytes) };
@@ -306,11 +329,7 @@ impl Run<'_> {
                 read(self)?;
                 self.towards(lane, pe, write)?;
             } else {
-                if is_blocking {
-                    self.towards(lane, pe, read)?
-                } else {
-                    read(self)?
-                }
+                read(self)?;
                 write(self)?;
             }
         }
@@ -349,9 +368,17 @@ impl Run<'_> {
         update: Update,
         fetches: bool,
     ) -> Running<Option<Value>> {
-        let place = self.remote(lane, address, pe)?;
-        if fetches {
+        let place = self.flag_on(lane, address, pe)?;
+        if matches!(update, Update::Load | Update::Await { .. }) {
             return self.update_at(lane, place, bytes, update, None);
+        }
+        if fetches {
+            // The caller keeps what the update acquires, and the reply shows that the deliveries before it are over.
+            let (old, after) = self.towards(lane, pe, |run| {
+                (run.update_at(lane, place, bytes, update, None), run.threads[lane.thread].clock.clone())
+            });
+            self.threads[lane.thread].clock.join(&after);
+            return old;
         }
         let operation = self.start_transfer(lane, Role::Delivery(pe));
         self.towards(lane, pe, |run| {
@@ -374,7 +401,7 @@ impl Run<'_> {
         let writes = !matches!(update, Update::Load | Update::Await { .. });
         let flavour = Flavour {
             writes,
-            family: Family::Nvshmem,
+            family: Family::Nvshmem { is_float: matches!(self.code.steps[lane.pc].operation(), Some(Operation::Nvshmem(call)) if call.is_float) },
             scope: Scope::System,
             element: bytes as u8,
             ..Flavour::READ
@@ -436,11 +463,17 @@ impl Run<'_> {
         }
     }
 
+    /// A fence or a quiet is a release fence for the thread's plain stores.
+    fn release_stores(&mut self, lane: Lane) {
+        self.threads[lane.thread].fenced = vec![self.towards(lane, NO_PE, |run| run.release(lane, WORLD))];
+    }
+
     fn order_deliveries(&mut self, lane: Lane) {
         self.record(lane, || Deed::Fence);
         let mut moments = vec![None; self.launch.pes as usize];
         for (operation, role) in self.pending_transfers(lane) {
-            let Role::Delivery(pe) = role else { continue };
+            // What has been delivered has been read.
+            let (Role::Delivery(pe) | Role::Source(pe)) = role else { continue };
             let moment =
                 *moments[pe as usize].get_or_insert_with(|| Stamp { agent: self.new_agent(), time: 1 });
             self.operations.complete(operation, moment);
@@ -454,6 +487,7 @@ impl Run<'_> {
             self.network.leaving.swap_remove(at);
             let released = self.network.released.clone().expect("a rendezvous has ended");
             self.acquire(lane, &released, WORLD);
+if !matches!(nvshmem.call, NvshmemCall::Barrier | NvshmemCall::Sync) { self.move_collectively(lane, nvshmem, args, true)?; }
             return Ok(true);
         }
         let pe = self.blocks[lane.block].pe;
@@ -471,10 +505,12 @@ impl Run<'_> {
         match nvshmem.call {
             NvshmemCall::Barrier => self.complete_transfers(lane, |_| true),
             NvshmemCall::Sync => {}
-            _ => self.move_collectively(lane, nvshmem, args)?,
+            _ => self.move_collectively(lane, nvshmem, args, false)?,
         }
         let mut published = std::mem::take(&mut self.network.published);
-        self.publish(lane, &mut published, Order::Release, WORLD);
+        // What a broadcast delivers depends on its root alone.
+if nvshmem.call != NvshmemCall::Broadcast || self.target(lane, args)? == pe {
+self.towards(lane, NO_PE, |run| run.publish(lane, &mut published, Order::Release, WORLD)); }
         let visit = Visit::arrival(Meeting::World(self.network.rounds), Order::AcqRel, Scope::System);
         self.record(lane, || Deed::Meet(Visit { waits: true, ..visit }));
         self.note_change(lane);
@@ -493,32 +529,28 @@ impl Run<'_> {
         Ok(false)
     }
 
-    /// A PE's part in a collective: as it enters, it reads its source and writes its share on every PE.
-    fn move_collectively(&mut self, lane: Lane, nvshmem: Nvshmem, args: &[Operand]) -> Running {
-        self.report
-            .assumptions
-            .insert("no PE leaves an NVSHMEM collective before all have entered it".into());
+    /// A PE's part in a collective. As it enters, it writes its share on every PE. Its own buffers are in use
+    /// until it leaves, which another PE may do first.
+    fn move_collectively(&mut self, lane: Lane, nvshmem: Nvshmem, args: &[Operand], leaves: bool) -> Running {
+        use NvshmemCall::*;
+        self.report.assumptions.insert("no PE leaves an NVSHMEM collective before all have entered it".into());
         let (own, pes) = (self.blocks[lane.block].pe, self.launch.pes);
         let count = self.number(lane, args[3])?;
         let share = self.copy_size(lane, Value::Fixed(count.saturating_mul(nvshmem.element_bytes.into())))?;
-        if nvshmem.call == NvshmemCall::Broadcast && self.target(lane, args)? != own {
-            return Ok(());
-        }
+        let all = self.copy_size(lane, Value::Fixed(u64::from(share) * u64::from(pes)))?;
+        let (gives, gathers) = (nvshmem.call != Broadcast || self.target(lane, args)? == own, matches!(nvshmem.call, Collect | AllToAll));
         let span = |flavour, bytes| Touch { align: 1, ..Touch::new(flavour, bytes) };
-        let source = self.remote(lane, args[2], own)?;
-        self.touch(
-            lane,
-            source,
-            span(Flavour::READ, if nvshmem.call == NvshmemCall::AllToAll { share * pes } else { share }),
-        )?;
-        let start = if matches!(nvshmem.call, NvshmemCall::Collect | NvshmemCall::AllToAll) {
-            own * share
-        } else {
-            0
-        };
-        for pe in (0..pes).filter(|&pe| nvshmem.call != NvshmemCall::Reduce || pe == own) {
-            let target = self.remote(lane, args[1], pe)?;
-            self.write(lane, target.plus(start.into()), span(Flavour::WRITE, share))?;
+        if gives {
+            let source = self.remote(lane, args[2], own)?;
+            self.touch(lane, source, span(Flavour::READ, if nvshmem.call == AllToAll { all } else { share }))?;
+        }
+        if leaves {
+            let target = self.remote(lane, args[1], own)?;
+            return self.write(lane, target, span(Flavour::WRITE, if gathers { all } else { share }));
+        }
+        for pe in (0..pes).filter(|&pe| gives && (nvshmem.call != Reduce || pe == own)) {
+            let target = self.remote(lane, args[1], pe)?.plus(if gathers { (own * share).into() } else { 0 });
+            self.write(lane, target, span(Flavour::WRITE, share))?;
         }
         Ok(())
     }

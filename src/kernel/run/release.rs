@@ -70,9 +70,16 @@ impl Reach {
     fn carries(self, from: Plane) -> Option<Plane> {
         match from {
             Plane::All => Some(self.plane),
-            Plane::Space(_) if self.plane == Plane::Coherence => Some(self.plane),
+            _ if self.plane == Plane::Timing => {
+                matches!(from, Plane::Space(_) | Plane::SharedOf(_) | Plane::Coherence | Plane::Timing)
+                    .then_some(Plane::Timing)
+            }
+            Plane::Space(_) | Plane::SharedOf(_) if self.plane == Plane::Coherence => Some(self.plane),
+            Plane::Space(true) if matches!(self.plane, Plane::SharedOf(_)) => Some(self.plane),
+            Plane::SharedOf(_) if self.plane == Plane::Space(true) => Some(from),
+            Plane::Async(_, true) if matches!(self.plane, Plane::SharedOf(_)) => Some(from),
             Plane::Async(_, shared) if self.plane == Plane::Space(shared) => Some(from),
-            _ => (from == self.plane || from == Plane::Coherence).then_some(from),
+            _ => (from == self.plane || matches!(from, Plane::Coherence | Plane::Timing)).then_some(from),
         }
     }
 
@@ -184,7 +191,11 @@ impl Run<'_> {
         if !self.code.steps[lane.pc].synchronises {
             return Ok(true);
         }
-        let reach = Reach { scope: fence.scope, plane: plane_of(fence.restriction) };
+        let is_own_only =
+            fence.restriction == Some(Restriction::Space(Space::Shared)) && self.cluster_size() > 1;
+        let plane =
+            if is_own_only { Plane::SharedOf(lane.block as u32) } else { plane_of(fence.restriction) };
+        let reach = Reach { scope: fence.scope, plane };
         let plane = if self.setup.rules.sc_fences_synchronise { reach.plane } else { Plane::Coherence };
         if fence.order.acquires() {
             let mut observed = std::mem::take(&mut self.threads[lane.thread].observed);

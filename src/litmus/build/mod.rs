@@ -294,6 +294,7 @@ impl Builder {
     /// The finished test, or the line of a barrier that is misused.
     pub fn finish(mut self) -> Result<Test, (u32, BuildError)> {
         self.finish_barriers().map_err(|error| (self.line, error))?;
+        self.finish_put_values();
         Ok(self.test)
     }
 }

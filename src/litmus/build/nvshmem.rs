@@ -24,6 +24,9 @@ const MAX_PES: u64 = 64;
 const SIGNAL_SET: u64 = 9;
 const SIGNAL_ADD: u64 = 10;
 
+/// The attributes of a `p` until [`Builder::finish_put_values`] settles them.
+const PUT_VALUE: Attributes = Attributes::new(Order::Weak, Scope::System);
+
 fn deliveries(pe: u64) -> Queue {
     Queue(FREE_QUEUES + 1 + pe as u8)
 }
@@ -70,6 +73,9 @@ impl Builder {
         let size = u32::from(nvshmem.element_bytes);
         let element = Element { bytes: size.clamp(1, 8), signed: nvshmem.signed };
         let result = results.first().copied();
+        if nvshmem.is_float && matches!(nvshmem.call, Atomic { .. } | AtomicFetch) {
+            return invalid("litmus tests compute with integers only");
+        }
         let bytes = |count: &Expr| Ok(constant(count, "the count")?.saturating_mul(size.into()));
         match nvshmem.call {
             MyPe => self.deliver(results, [self.pe().into()]),
@@ -104,7 +110,7 @@ impl Builder {
             }
             PutValue => {
                 let [to, value, pe] = operands(given, "a destination, a value and a PE")?;
-                let access = self.remote(to, pe, element, Attributes::WEAK)?;
+                let access = self.remote(to, pe, element, PUT_VALUE)?;
                 self.send(pe, |this| {
                     this.push(Op::Store(access, value.clone()));
                     Ok(())
@@ -113,7 +119,7 @@ impl Builder {
             GetValue | AtomicFetch => {
                 let [from, pe] = operands(given, "a source and a PE")?;
                 let attributes =
-                    if nvshmem.call == GetValue { Attributes::WEAK } else { strong(Order::Relaxed) };
+                    if nvshmem.call == GetValue { Attributes::WEAK } else { strong(Order::Acquire) };
                 let result = result.unwrap_or_else(|| self.register());
                 self.load(result, self.remote(from, pe, element, attributes)?, element.signed);
             }
@@ -184,6 +190,26 @@ impl Builder {
             _ => return invalid("litmus tests do not model it"),
         }
         Ok(())
+    }
+
+    /// A `p` raises a flag if some thread waits on its variable, and is otherwise a plain store.
+    pub(super) fn finish_put_values(&mut self) {
+        let code = self.test.threads.iter().flat_map(|thread| &thread.code);
+        let waits = code
+            .filter_map(|instruction| instruction.op.access())
+            .filter(|wait| wait.attributes == strong(Order::Acquire));
+        let awaited = waits.map(|wait| self.test.variable_in(&wait.address)).collect_vec();
+        let mut threads = std::mem::take(&mut self.test.threads);
+        for instruction in threads.iter_mut().flat_map(|thread| &mut thread.code) {
+            if let Op::Fork { body, .. } = &mut instruction.op
+                && let Some(Op::Store(put, _)) = body.last_mut().map(|last| &mut last.op)
+                && put.attributes == PUT_VALUE
+            {
+                let is_flag = awaited.contains(&self.test.variable_in(&put.address));
+                put.attributes = if is_flag { strong(Order::Release) } else { Attributes::WEAK };
+            }
+        }
+        self.test.threads = threads;
     }
 
     fn on_pe(&self, address: &Expr, pe: &Expr) -> Built<Expr> {
@@ -286,8 +312,8 @@ impl Builder {
         op: RmwOp,
         expected: Option<&Expr>,
     ) -> Built {
-        let access = self.remote(to, pe, element, strong(Order::Release))?;
-        let expected = expected.map(|expected| (expected.clone(), Order::Relaxed));
+        let access = self.remote(to, pe, element, strong(Order::AcqRel))?;
+        let expected = expected.map(|expected| (expected.clone(), Order::AcqRel));
         let ((start, _), old) = (self.open_delivery(pe)?, self.register());
         self.modify(Some(old), (access, element.signed), (op, value.clone()), expected)?;
         // It has a group below those of the gets, so that it alone is waited for.
@@ -322,7 +348,7 @@ impl Builder {
         self.meet(id, true, true, Attributes::new(Order::AcqRel, Scope::System));
     }
 
-    /// Each PE writes its share to the others as soon as it enters, and all have it when they leave.
+    /// Each PE writes its share to the others as soon as it enters, and uses its own buffers until it leaves.
     fn collective(
         &mut self,
         call: NvshmemCall,
@@ -349,8 +375,14 @@ impl Builder {
             let from = if call == NvshmemCall::AllToAll { share(from, pe) } else { from.clone() };
             self.copy(&self.on_pe(&to, &pe.into())?, &from, size)?;
         }
-        self.rendezvous();
-        Ok(())
+        let id = self.meeting(Purpose::Pes, Scope::System);
+        self.meet(id, true, true, Attributes::new(if sends { Order::AcqRel } else { Order::Acquire }, Scope::System));
+        let whole = |is_whole: bool| if is_whole { size.saturating_mul(self.pe_count()) } else { size };
+        let (read, written) = (whole(call == NvshmemCall::AllToAll), whole(call != NvshmemCall::Broadcast));
+        if sends {
+            self.load_all(self.weak_range(from, read, self.piece(&[from], size))?);
+        }
+        self.copy(to, to, written)
     }
 }
 
