@@ -138,7 +138,7 @@ impl Nvshmem {
             _ => (name, Scope::Thread),
         };
         let is_float = matches!(name.split('_').next(), Some("half" | "bfloat16" | "float" | "double"));
-let build = |call, element_bytes, signed| Self { call, element_bytes, signed, is_float, group };
+        let build = |call, element_bytes, signed| Self { call, element_bytes, signed, is_float, group };
         if let Some((call, bytes)) = untyped(name) {
             return Some(build(call, bytes, false));
         }

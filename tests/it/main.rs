@@ -13,6 +13,7 @@ mod kernel_differential;
 mod language;
 mod mapping;
 mod metamorphic;
+mod nvshmem;
 mod proofs;
 mod random;
 mod read;

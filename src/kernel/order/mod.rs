@@ -26,7 +26,10 @@ pub enum Family {
     Mbarrier,
     /// NVSHMEM's atomics, signals and waits.
     /// NVSHMEM's atomics exclude each other only at one type.
-    Nvshmem { is_float: bool },
+    Nvshmem {
+        /// Whether that is a floating-point one.
+        is_float: bool,
+    },
 }
 
 /// What kind of access something is.
@@ -138,7 +141,9 @@ impl Viewer<'_> {
                     || self.clock.knows(Plane::All, stamp)
                     || self.clock.knows(Plane::Space(self.home.is_some()), stamp)
                     || self.home.is_some_and(|home| self.clock.knows(Plane::SharedOf(home), stamp))
-                    || (!earlier.writes || earlier.is_async || matches!(earlier.family, Family::Nvshmem { .. }))
+                    || (!earlier.writes
+                        || earlier.is_async
+                        || matches!(earlier.family, Family::Nvshmem { .. }))
                         && self.clock.knows(Plane::Settled, stamp)
                     || earlier.family == Family::MbarrierInit && self.clock.knows(Plane::MbarrierInit, stamp)
             }

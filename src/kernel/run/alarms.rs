@@ -175,7 +175,7 @@ impl Run<'_> {
             record.flavour.writes
                 && record.flavour.family == Family::Plain
                 && record.flavour.proxy == Proxy::Generic
-&& !matches!(self.code.steps[record.pc as Pc].operation(), Some(Operation::Nvshmem(_)))
+                && !matches!(self.code.steps[record.pc as Pc].operation(), Some(Operation::Nvshmem(_)))
         };
         let details = pair.each_ref().map(|record| self.memories.detail(record));
         let guards = details.map(|detail| detail.map_or(Term::TRUE, |detail| detail.guard));

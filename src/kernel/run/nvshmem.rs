@@ -254,11 +254,16 @@ impl Run<'_> {
     /// The place of an atomic. A thread's own variable is taken to be that of its twin on the other PE.
     fn flag_on(&mut self, lane: Lane, address: Operand, pe: u32) -> Running<Place> {
         let place = self.place(lane, self.get(lane, address), Space::Generic)?;
-        let Owner::Local { thread } = self.memories.all[place.memory].owner else { return self.remote(lane, address, pe) };
+        let Owner::Local { thread } = self.memories.all[place.memory].owner else {
+            return self.remote(lane, address, pe);
+        };
         let line = self.code.steps[lane.pc].site.line;
         self.report.warnings.insert(format!("line {line} uses a local variable as if it were symmetric"));
         let on_each = self.threads.len() / self.launch.pes as usize;
-        Ok(Place { memory: self.memory_of(Owner::Local { thread: thread % on_each + pe as usize * on_each }), ..place })
+        Ok(Place {
+            memory: self.memory_of(Owner::Local { thread: thread % on_each + pe as usize * on_each }),
+            ..place
+        })
     }
 
     fn start_transfer(&mut self, lane: Lane, role: Role) -> OperationId {
@@ -297,10 +302,13 @@ impl Run<'_> {
         let local = self.place(lane, self.get(lane, args[usize::from(is_put)]), Space::Generic)?;
         let remote = self.remote(lane, args[usize::from(!is_put)], pe)?;
         if !is_blocking && matches!(self.memories.all[local.memory].owner, Owner::Local { .. }) {
-    let line = self.code.steps[lane.pc].site.line;
-    self.report.doubt(None, format!("races on the local variable that line {line} transfers are not checked"));
-}
-let is_strided = matches!(nvshmem.call, PutStrided | GetStrided);
+            let line = self.code.steps[lane.pc].site.line;
+            self.report.doubt(
+                None,
+                format!("races on the local variable that line {line} transfers are not checked"),
+            );
+        }
+        let is_strided = matches!(nvshmem.call, PutStrided | GetStrided);
         let count = self.copy_size(lane, self.get(lane, args[if is_strided { 4 } else { 2 }]))?;
         let (pieces, bytes, strides) = match is_strided {
             true => (count, size, [self.number(lane, args[2])? as i64, self.number(lane, args[3])? as i64]),
@@ -401,7 +409,9 @@ let is_strided = matches!(nvshmem.call, PutStrided | GetStrided);
         let writes = !matches!(update, Update::Load | Update::Await { .. });
         let flavour = Flavour {
             writes,
-            family: Family::Nvshmem { is_float: matches!(self.code.steps[lane.pc].operation(), Some(Operation::Nvshmem(call)) if call.is_float) },
+            family: Family::Nvshmem {
+                is_float: matches!(self.code.steps[lane.pc].operation(), Some(Operation::Nvshmem(call)) if call.is_float),
+            },
             scope: Scope::System,
             element: bytes as u8,
             ..Flavour::READ
@@ -487,7 +497,9 @@ let is_strided = matches!(nvshmem.call, PutStrided | GetStrided);
             self.network.leaving.swap_remove(at);
             let released = self.network.released.clone().expect("a rendezvous has ended");
             self.acquire(lane, &released, WORLD);
-if !matches!(nvshmem.call, NvshmemCall::Barrier | NvshmemCall::Sync) { self.move_collectively(lane, nvshmem, args, true)?; }
+            if !matches!(nvshmem.call, NvshmemCall::Barrier | NvshmemCall::Sync) {
+                self.move_collectively(lane, nvshmem, args, true)?;
+            }
             return Ok(true);
         }
         let pe = self.blocks[lane.block].pe;
@@ -509,8 +521,9 @@ if !matches!(nvshmem.call, NvshmemCall::Barrier | NvshmemCall::Sync) { self.move
         }
         let mut published = std::mem::take(&mut self.network.published);
         // What a broadcast delivers depends on its root alone.
-if nvshmem.call != NvshmemCall::Broadcast || self.target(lane, args)? == pe {
-self.towards(lane, NO_PE, |run| run.publish(lane, &mut published, Order::Release, WORLD)); }
+        if nvshmem.call != NvshmemCall::Broadcast || self.target(lane, args)? == pe {
+            self.towards(lane, NO_PE, |run| run.publish(lane, &mut published, Order::Release, WORLD));
+        }
         let visit = Visit::arrival(Meeting::World(self.network.rounds), Order::AcqRel, Scope::System);
         self.record(lane, || Deed::Meet(Visit { waits: true, ..visit }));
         self.note_change(lane);
@@ -533,16 +546,25 @@ self.towards(lane, NO_PE, |run| run.publish(lane, &mut published, Order::Release
     /// until it leaves, which another PE may do first.
     fn move_collectively(&mut self, lane: Lane, nvshmem: Nvshmem, args: &[Operand], leaves: bool) -> Running {
         use NvshmemCall::*;
-        self.report.assumptions.insert("no PE leaves an NVSHMEM collective before all have entered it".into());
+        self.report
+            .assumptions
+            .insert("no PE leaves an NVSHMEM collective before all have entered it".into());
         let (own, pes) = (self.blocks[lane.block].pe, self.launch.pes);
         let count = self.number(lane, args[3])?;
         let share = self.copy_size(lane, Value::Fixed(count.saturating_mul(nvshmem.element_bytes.into())))?;
         let all = self.copy_size(lane, Value::Fixed(u64::from(share) * u64::from(pes)))?;
-        let (gives, gathers) = (nvshmem.call != Broadcast || self.target(lane, args)? == own, matches!(nvshmem.call, Collect | AllToAll));
+        let (gives, gathers) = (
+            nvshmem.call != Broadcast || self.target(lane, args)? == own,
+            matches!(nvshmem.call, Collect | AllToAll),
+        );
         let span = |flavour, bytes| Touch { align: 1, ..Touch::new(flavour, bytes) };
         if gives {
             let source = self.remote(lane, args[2], own)?;
-            self.touch(lane, source, span(Flavour::READ, if nvshmem.call == AllToAll { all } else { share }))?;
+            self.touch(
+                lane,
+                source,
+                span(Flavour::READ, if nvshmem.call == AllToAll { all } else { share }),
+            )?;
         }
         if leaves {
             let target = self.remote(lane, args[1], own)?;

@@ -376,7 +376,12 @@ impl Builder {
             self.copy(&self.on_pe(&to, &pe.into())?, &from, size)?;
         }
         let id = self.meeting(Purpose::Pes, Scope::System);
-        self.meet(id, true, true, Attributes::new(if sends { Order::AcqRel } else { Order::Acquire }, Scope::System));
+        self.meet(
+            id,
+            true,
+            true,
+            Attributes::new(if sends { Order::AcqRel } else { Order::Acquire }, Scope::System),
+        );
         let whole = |is_whole: bool| if is_whole { size.saturating_mul(self.pe_count()) } else { size };
         let (read, written) = (whole(call == NvshmemCall::AllToAll), whole(call != NvshmemCall::Broadcast));
         if sends {
