@@ -24,4 +24,5 @@ pub mod sat;
 pub mod serve;
 pub mod source;
 pub mod term;
+pub mod tune;
 pub mod verdict;

@@ -58,6 +58,12 @@ impl Batch {
         found.into_iter().skip(first).step_by(count).collect()
     }
 
+    /// The threads for so many pieces of work.
+    pub fn pool(&self, pieces: usize) -> anyhow::Result<rayon::ThreadPool> {
+        let jobs = self.jobs.map_or(0, NonZeroUsize::get).min(pieces);
+        Ok(rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(super::STACK_BYTES).build()?)
+    }
+
     /// Calls `work` for each item, and `emit` for each result, in the items' order and as soon as that allows.
     pub fn for_each<T: Sync, R: Send>(
         &self,
@@ -65,14 +71,11 @@ impl Batch {
         work: impl Fn(&T) -> R + Sync,
         mut emit: impl FnMut(R) -> anyhow::Result<()> + Send,
     ) -> anyhow::Result<()> {
-        let jobs = self.jobs.map_or(0, NonZeroUsize::get).min(items.len());
-        if items.len() <= 1 || jobs == 1 {
+        if items.len() <= 1 || self.jobs == NonZeroUsize::new(1) {
             return items.iter().try_for_each(|item| emit(work(item)));
         }
         let queue = Mutex::new((0, BTreeMap::new(), emit));
-        let pool =
-            rayon::ThreadPoolBuilder::new().num_threads(jobs).stack_size(super::STACK_BYTES).build()?;
-        pool.install(|| {
+        self.pool(items.len())?.install(|| {
             items.iter().enumerate().par_bridge().try_for_each(|(index, item)| {
                 let result = work(item);
                 let (next, waiting, emit) = &mut *queue.lock().expect("no thread panics while printing");

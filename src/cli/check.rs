@@ -130,7 +130,6 @@ impl Arguments {
     }
 
     fn render(&self, source: &Source, report: &Report) -> Output {
-        let outcome = report.outcome();
         let mut complaints = String::new();
         let text = match (self.format, &report.subject) {
             (Format::Json, _) => json::report(source.name(), report),
@@ -141,11 +140,7 @@ impl Arguments {
             }
             (Format::Text | Format::Herd, _) => text::report(source, report),
         };
-        let status = match outcome.findings.iter().any(|finding| report.is_fault(finding)) {
-            true => Status::Finding,
-            false if report.is_incomplete() => Status::Unknown,
-            false => Status::Clean,
-        };
+        let status = Status::of(report, report.is_incomplete());
         Output { text, complaints, status, claims: Vec::new() }
     }
 

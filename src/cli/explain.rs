@@ -49,7 +49,7 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     /// For people
     #[default]
     Text,
@@ -154,10 +154,5 @@ impl Arguments {
 }
 
 fn status(explanation: &Explanation) -> Status {
-    let report = &explanation.report;
-    match report.outcome().findings.iter().any(|finding| report.is_fault(finding)) {
-        true => Status::Finding,
-        false if explanation.is_incomplete() => Status::Unknown,
-        false => Status::Clean,
-    }
+    Status::of(&explanation.report, explanation.is_incomplete())
 }

@@ -13,6 +13,7 @@ mod models;
 mod progress;
 mod serve;
 mod translate;
+mod tune;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -20,6 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
+use fenceline::check::Report;
 use fenceline::report::text;
 use fenceline::source::InputError;
 
@@ -32,6 +34,7 @@ Examples:
   fenceline check mp.litmus --format herd      list every final state
   fenceline check kernel.ptx --block 128       look for races in compiler output
   fenceline explain mp.litmus --html mp.html   say why, with a picture
+  fenceline tune kernel.ptx --block 128        say which barriers and waits are needed
   fenceline mapping scoped-cpp-to-ptx-abi      find the smallest program that a table breaks
   fenceline lower atomics.ll atomics.ptx       check how a compiler has lowered atomics
   fenceline models ptx > mine.cat              copy a model, to edit and pass to --model
@@ -52,6 +55,8 @@ enum Command {
     Check(Box<check::Arguments>),
     /// Say why an outcome is allowed or forbidden, and why two accesses race or are ordered
     Explain(Box<explain::Arguments>),
+    /// Say which barriers, fences, waits, orders and scopes are needed, or how to mend a race
+    Tune(Box<tune::Arguments>),
     /// Print a litmus test of any dialect in fenceline's own language
     Translate(translate::Arguments),
     /// Search all small programs for one that a mapping table lowers wrongly
@@ -83,6 +88,17 @@ enum Status {
     Error,
 }
 
+impl Status {
+    /// That of one test or module.
+    fn of(report: &Report, is_incomplete: bool) -> Self {
+        match report.outcome().findings.iter().any(|finding| report.is_fault(finding)) {
+            true => Self::Finding,
+            false if is_incomplete => Self::Unknown,
+            false => Self::Clean,
+        }
+    }
+}
+
 impl From<Status> for ExitCode {
     fn from(status: Status) -> Self {
         Self::from(match status {
@@ -109,6 +125,7 @@ fn run(command: Command) -> anyhow::Result<Status> {
     match command {
         Command::Check(arguments) => check::run(&arguments),
         Command::Explain(arguments) => explain::run(&arguments),
+        Command::Tune(arguments) => tune::run(&arguments),
         Command::Translate(arguments) => translate::run(&arguments),
         Command::Mapping(arguments) => mapping::mapping(&arguments),
         Command::Compare(arguments) => mapping::compare(&arguments),

@@ -41,7 +41,8 @@ pub fn attributes(op: &Op) -> Option<Attributes> {
     attributes_mut(&mut op.clone()).copied()
 }
 
-fn attributes_mut(op: &mut Op) -> Option<&mut Attributes> {
+/// The same, to be changed.
+pub fn attributes_mut(op: &mut Op) -> Option<&mut Attributes> {
     match op {
         Op::Load(_, access) | Op::Store(access, _) | Op::Rmw(Rmw { access, .. }) => {
             Some(&mut access.attributes)

@@ -30,6 +30,14 @@ pub fn default_model(module: &Module) -> &'static str {
     }
 }
 
+/// The functions that [`check`] launches.
+pub fn chosen<'a>(module: &'a Module, options: &Options) -> Vec<&'a crate::program::Function> {
+    let launches = launch::resolve(module, options).unwrap_or_default();
+    let mut kernels: Vec<_> = launches.iter().map(|launch| launch.kernel).collect();
+    kernels.dedup_by_key(|kernel| &kernel.name);
+    kernels
+}
+
 /// Checks each launch of the chosen kernels. A property holds if it does for all of them.
 pub fn check(module: &Module, model: &Model, options: &Options) -> Result<Outcome, UsageError> {
     let launches = launch::resolve(module, options)?;

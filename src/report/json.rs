@@ -47,6 +47,10 @@ pub fn line(value: &impl Serialize) -> String {
 
 /// The line of a test or module that was checked.
 pub fn report(file: &str, report: &Report) -> String {
+    line(&checked(file, report))
+}
+
+pub(super) fn checked<'a>(file: &'a str, report: &'a Report) -> impl Serialize {
     let outcome = report.outcome();
     let test = if let Subject::Test(test) = &report.subject { Some(test) } else { None };
     let reasons = outcome.results.iter().filter_map(|(&property, verdict)| match verdict {
@@ -54,7 +58,7 @@ pub fn report(file: &str, report: &Report) -> String {
         _ => None,
     });
     let states = test.zip(report.decision.states.as_ref().and_then(|states| states.as_ref().ok()));
-    line(&Checked {
+    Checked {
         schema: SCHEMA,
         file,
         test: test.map(|test| test.name.as_str()),
@@ -70,7 +74,7 @@ pub fn report(file: &str, report: &Report) -> String {
         notes: &outcome.notes,
         warnings: &outcome.warnings,
         states: states.map(|(test, states)| states.iter().map(|state| super::state(test, state)).collect()),
-    })
+    }
 }
 
 /// The line of an explanation.

@@ -10,6 +10,7 @@ pub mod sarif;
 pub mod story;
 pub mod survey;
 pub mod text;
+pub mod tuning;
 pub mod verified;
 
 use itertools::Itertools;
