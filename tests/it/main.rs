@@ -20,4 +20,5 @@ mod read;
 mod serve;
 mod suite;
 mod termination;
+mod tune;
 mod twins;

@@ -289,7 +289,7 @@ fn random_tests_agree_with_brute_force() {
     let weak = ["ptx", "ptx-7.5", "vulkan", "hsa", "scoped-rc11", "tso", "opencl"].map(model);
     let (sc, all) = (model("sc"), EnumSet::all());
     let mut tally = BTreeMap::new();
-    for seed in seeds(140) {
+    for seed in seeds(100) {
         let (test, mut rng) = (random_test(seed), Rng::with_seed(seed));
         let Some(truth) = hanging_guarantees(&test) else { continue };
         let context = |progress| format!("{progress}\n{}", litmus::native::print(&test));

@@ -15,7 +15,7 @@ use crate::isa::{
 };
 use crate::kernel::{self, Options};
 use crate::program::{Instruction, Kind, Module, Operand, Vendor};
-use crate::verdict::{Finding, Origin, Property};
+use crate::verdict::{Finding, Origin, Property, Verdict};
 use places::{Lines, Place};
 
 /// The most places at which each kind of addition is tried.
@@ -80,7 +80,7 @@ fn shape(instruction: &Instruction, lines: &Lines) -> Option<Shape> {
 
 fn change_instruction(kind: &mut Kind, change: Change) {
     use Operation::*;
-    let Kind::Machine { operation, args, results } = kind else { return };
+    let Kind::Machine { operation, args, .. } = kind else { return };
     let (order, scope) = match operation {
         Load(access) | Store(access) | Atomic(access, _) | Reduce(access, _) => {
             // It is no longer what `volatile` implies, and a failure's order follows from the new one.
@@ -98,7 +98,7 @@ fn change_instruction(kind: &mut Kind, change: Change) {
         Change::Scope(new) => scope.into_iter().for_each(|scope| *scope = new),
         Change::Pending(count) => args[0] = Operand::Const(count, 32),
         // A status that a call returns is 0, as a register that nothing sets is.
-        Change::Remove => (_, *kind) = (results, Kind::Assume(Operand::Const(1, 1))),
+        Change::Remove => *kind = Kind::Assume(Operand::Const(1, 1)),
     }
 }
 
@@ -268,11 +268,22 @@ impl Editable for Kernels<'_> {
     }
 
     fn decide(&self, edits: &[Edit<Self::Addition>]) -> Decision {
-        let outcome = kernel::check(&self.edited(edits), self.model, &self.options);
-        Decision {
-            outcome: outcome.expect("no edit changes the launch, which has been checked"),
-            ..Decision::default()
+        let module = self.edited(edits);
+        let check = |strict| {
+            let outcome = kernel::check(&module, self.model, &Options { strict, ..self.options.clone() });
+            outcome.expect("no edit changes the launch, which has been checked")
+        };
+        // To compare what two writes store is costly, and changes the verdict only if no other pair races.
+        let (mut outcome, is_race) = (check(true), |finding: &Finding| finding.property == Property::Race);
+        if !self.options.strict && outcome.results.values().any(|verdict| *verdict != Verdict::Holds) {
+            outcome
+                .findings
+                .retain(|it| !(is_race(it) && it.accesses.iter().all(|site| site.action.ends_with("write"))));
+            if !outcome.findings.iter().any(is_race) {
+                outcome = check(false);
+            }
         }
+        Decision { outcome, ..Decision::default() }
     }
 
     fn remedies(&self, findings: &[Finding]) -> Vec<Vec<Self::Addition>> {
