@@ -139,6 +139,7 @@ impl Remedy {
                     call,
                     element_bytes: 0,
                     signed: false,
+                    is_float: false,
                     group: Scope::Thread,
                 }))]
             }
