@@ -13,6 +13,8 @@ declare void @nvshmem_int_get(ptr, ptr, i64, i32)
 declare void @nvshmem_int_get_nbi(ptr, ptr, i64, i32)
 declare void @nvshmem_int_atomic_set(ptr, i32, i32)
 declare void @nvshmem_float_atomic_set(ptr, float, i32)
+declare void @nvshmem_float_put_signal(ptr, ptr, i64, ptr, i64, i32, i32)
+declare i64 @nvshmem_signal_wait_until(ptr, i32, i64)
 declare void @nvshmem_int_wait_until(ptr, i32, i32)
 declare i32 @nvshmem_int_sum_reduce(i32, ptr, ptr, i64)
 declare i32 @nvshmem_int_broadcast(i32, ptr, ptr, i64, i32)
@@ -56,6 +58,12 @@ fn transfers_race_even_if_they_write_one_value() {
 #[test]
 fn atomics_of_two_types_race() {
     assert_eq!(races(&[SIGNAL], &[SIGNAL]), "race-free");
+    let put =
+        "call void @nvshmem_float_put_signal(ptr %data, ptr %other, i64 1, ptr %flag, i64 1, i32 9, i32 1)";
+    assert_eq!(
+        races(&[put], &["call i64 @nvshmem_signal_wait_until(ptr %flag, i32 0, i64 1)", LOAD]),
+        "race-free"
+    );
     assert_eq!(
         races(&[SIGNAL], &["call void @nvshmem_float_atomic_set(ptr %flag, float 1.0, i32 1)"]),
         "racy"

@@ -20,6 +20,9 @@ use crate::verdict::Property;
 const ACCESS: Flavour =
     Flavour { family: Family::Mbarrier, scope: Scope::System, element: 8, ..Flavour::WRITE };
 
+/// Orders no memory, but tells which phases have ended.
+const TIMING: Reach = Reach { scope: Scope::System, plane: Plane::Timing };
+
 pub type Key = (MemoryId, i64);
 
 pub struct Mbarrier {
@@ -29,6 +32,8 @@ pub struct Mbarrier {
     bytes: i64,
     completed: Vec<Rc<Published>>,
     published: Published,
+    /// What the operations that signal the current phase were issued after, as far as timing goes.
+    signalled: Published,
     waiters: Vec<Lane>,
     /// The waits that have ended since the current phase began, with their warps.
     passed: Vec<(usize, Stamp)>,
@@ -98,7 +103,7 @@ impl Run<'_> {
                 Touch::new(Flavour { family: Family::MbarrierInit, ..Flavour::WRITE }, 8),
             )?;
             let (agent, count) = (self.new_agent(), operand.unwrap_or(1));
-            let (completed, published, waiters, passed, unheld) = Default::default();
+            let (completed, published, signalled, waiters, passed, unheld) = Default::default();
             let mbarrier = Mbarrier {
                 agent,
                 expected: count,
@@ -106,6 +111,7 @@ impl Run<'_> {
                 bytes: 0,
                 completed,
                 published,
+                signalled,
                 waiters,
                 passed,
                 unheld,
@@ -139,10 +145,7 @@ impl Run<'_> {
                 let mut published = std::mem::take(&mut self.mbarrier(key).published);
                 self.publish(lane, &mut published, on.order, Reach::of(on.scope));
                 if !on.order.releases() || place.memory != self.blocks[lane.block].shared {
-                    published.add(
-                        &self.release(lane, Reach { scope: Scope::System, plane: Plane::Timing }),
-                        self.launch.warp_size(),
-                    );
+                    published.add(&self.release(lane, TIMING), self.launch.warp_size());
                 }
                 let mbarrier = self.mbarrier(key);
                 mbarrier.published = published;
@@ -176,6 +179,13 @@ impl Run<'_> {
         let place =
             Place { memory: key.0, offset: crate::kernel::symbolic::Offset::fixed(key.1), guard: Term::TRUE };
         self.touch(lane, place, Touch::new(ACCESS, 8).by(signal))?;
+        // Within a block, the arrival that expects the bytes tells as much.
+        if arrivals > 0 || self.cluster_size() > 1 {
+            let (issue, warp_size) = (self.release(lane, TIMING), self.launch.warp_size());
+            let mbarrier = self.mbarrier(key);
+            if arrivals > 0 { &mut mbarrier.published } else { &mut mbarrier.signalled }
+                .add(&issue, warp_size);
+        }
         self.count(lane, key, arrivals, -bytes)
     }
 
@@ -207,16 +217,21 @@ impl Run<'_> {
         }
         let (warp_size, mbarrier) = (self.launch.warp_size(), self.mbarrier(key));
         let mut published = std::mem::take(&mut mbarrier.published);
-        let is_before = |stamp: Stamp| {
+        let is_before = |published: &Published, stamp: Stamp| {
             let knows = |release: &Release| {
                 release.clock.knows(Plane::All, stamp) || release.clock.knows(Plane::Timing, stamp)
             };
             published.releases.iter().any(knows)
         };
-        let is_held = mbarrier.unheld.drain(..).all(is_before);
+        let is_held = mbarrier.unheld.drain(..).all(|stamp| is_before(&published, stamp));
+        std::mem::take(&mut mbarrier.signalled)
+            .releases
+            .iter()
+            .for_each(|issue| published.add(issue, warp_size));
         let passed = std::mem::take(&mut mbarrier.passed);
-        let may_be_missed =
-            passed.chunk_by(|a, b| a.0 == b.0).any(|warp| !warp.iter().any(|&(_, stamp)| is_before(stamp)));
+        let may_be_missed = passed
+            .chunk_by(|a, b| a.0 == b.0)
+            .any(|warp| !warp.iter().any(|&(_, stamp)| is_before(&published, stamp)));
         let own = Some((Plane::All, mbarrier.after(mbarrier.completed.len() + 1)));
         let home = Agent::thread(self.block_of(key.0), 0);
         published
@@ -283,7 +298,7 @@ impl Run<'_> {
                 Deed::Meet(Visit::wait(Meeting::Phase(key.0, key.1, phases - 1), on.order, on.scope))
             });
             if on.order == Order::Relaxed || self.cluster_size() > 1 {
-                self.acquire(lane, &published, Reach { scope: Scope::System, plane: Plane::Timing });
+                self.acquire(lane, &published, TIMING);
             }
         }
         if is_late {

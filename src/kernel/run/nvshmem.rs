@@ -410,7 +410,7 @@ impl Run<'_> {
         let flavour = Flavour {
             writes,
             family: Family::Nvshmem {
-                is_float: matches!(self.code.steps[lane.pc].operation(), Some(Operation::Nvshmem(call)) if call.is_float),
+                is_float: matches!(self.code.steps[lane.pc].operation(), Some(Operation::Nvshmem(call)) if call.is_float && !matches!(call.call, NvshmemCall::PutSignal { .. })),
             },
             scope: Scope::System,
             element: bytes as u8,
