@@ -1,7 +1,7 @@
 //! Which loads, stores, atomics and fences a PTX `.target` and `.version` have (PTX ISA 9.7.9 and 9.7.13).
 
 use crate::isa::{
-    Access, DecodeError, Fence, Operation, Order, RmwOp, Scope, Space, Type, TypeClass, decode,
+    Access, DecodeError, Fence, Operation, RmwOp, Scope, Space, Type, TypeClass, decode,
 };
 
 /// What PTX is assembled for. What is not stated rules nothing out.
@@ -50,7 +50,7 @@ impl Platform {
         self.lacks(CLUSTERS).is_none()
     }
 
-    /// Whether there are `fence.acquire` and `fence.release`.
+    /// Whether the manual promises `fence.acquire` and `fence.release`.
     pub fn has_one_sided_fences(self) -> bool {
         self.lacks(ONE_SIDED_FENCES).is_none()
     }
@@ -63,6 +63,7 @@ impl Platform {
             .filter(|word| ["ld", "st", "atom", "red", "fence", "membar"].contains(word))?;
         let has = |qualifier: &str| opcode.split('.').any(|word| word == qualifier);
         let features = match decode(opcode) {
+            Ok(Operation::Store(access)) if access.space == Space::Const => Err("constant memory cannot be written".to_owned()),
             Ok(Operation::Load(access) | Operation::Store(access)) => access_features(access),
             Ok(Operation::Atomic(access, op) | Operation::Reduce(access, op)) => {
                 atomic_features(access, op, has("noftz"))
@@ -79,7 +80,8 @@ impl Platform {
             }
             _ => return None,
         };
-        features.map_or_else(Some, |features| features.into_iter().find_map(|feature| self.lacks(feature)))
+        let spelling = present([(has("shared::cta"), ("`.shared::cta`", 30, (7, 8)))]);
+        features.map_or_else(Some, |features| features.into_iter().chain(spelling).find_map(|feature| self.lacks(feature)))
     }
 }
 
@@ -97,13 +99,14 @@ fn access_features(access: Access) -> Result<Vec<Feature>, String> {
     if access.scope_written && matches!(access.space, Space::Local | Space::Const | Space::Param) {
         return Err(format!("an access to {} memory takes no order or scope", access.space));
     }
-    if access.mmio && (access.order, access.scope) != (Order::Relaxed, Scope::System) {
-        return Err("`.mmio` needs `.relaxed.sys`".to_owned());
+    if access.mmio && (access.scope != Scope::System || !matches!(access.space, Space::Generic | Space::Global)) {
+        return Err("`.mmio` is for global memory at system scope".to_owned());
     }
     let features = present([
         (access.scope == Scope::Cluster, CLUSTERS),
         (access.order_written, ORDERS),
         (access.space == Space::SharedCluster, ("`.shared::cluster`", 90, (7, 8))),
+        (access.volatile && access.space == Space::Local, ("`.volatile` on local memory", 0, (9, 1))),
         (access.mmio, ("`.mmio`", 70, (8, 2))),
         (is_wide, ("a 128-bit access", 70, (8, 3))),
         (
@@ -156,14 +159,7 @@ fn atomic_features(access: Access, op: RmwOp, keeps_subnormals: bool) -> Result<
     Ok(features)
 }
 
+/// The assembler takes one-sided fences wherever it takes `fence`, although the manual does not promise it.
 fn fence_features(fence: Fence) -> Vec<Feature> {
-    let features = present([
-        (fence.scope == Scope::Cluster, CLUSTERS),
-        (!fence.membar, ("`fence`", 70, (6, 0))),
-        (
-            fence.restriction.is_none() && matches!(fence.order, Order::Acquire | Order::Release),
-            ONE_SIDED_FENCES,
-        ),
-    ]);
-    features.collect()
+    present([(fence.scope == Scope::Cluster, CLUSTERS), (!fence.membar, ("`fence`", 70, (6, 0)))]).collect()
 }

@@ -27,7 +27,7 @@ use self::symbols::Symbols;
 use crate::isa::Space;
 use crate::limits::{Deadline, Stop};
 use crate::mapping::{Operation, Row};
-use crate::program::{Function, Module};
+use crate::program::{self, Function, Module, Terminator};
 use crate::term::Term;
 
 /// A place in both inputs.
@@ -137,6 +137,11 @@ fn run(
     out: &mut Comparison,
 ) -> Result<(), Stop> {
     let (own, other) = (source.function, target.function);
+    if let Terminator::Stop(program::Stop::Unsupported(reason)) = &own.blocks[0].terminator
+        && own.blocks[0].instructions.is_empty()
+    {
+        return Err(Stop::Unsupported(reason.to_string()));
+    }
     if own.params.len() != other.params.len() {
         return Err(Stop::Unsupported(
             "the source and the target pass their parameters differently".to_owned(),

@@ -55,7 +55,7 @@ impl Value {
     /// What a pointer points at.
     pub fn pointee(&self) -> Translated<Place> {
         match &self.1 {
-            Type::Pointer(object) => Ok(Place(self.0, Object::clone(object))),
+            Type::Pointer(object) => object.of_type.refuse_opaque().map(|()| Place(self.0, Object::clone(object))),
             _ => invalid("a pointer is needed here"),
         }
     }
@@ -301,6 +301,9 @@ impl<'a> Reader<'a> {
         let is_shift = matches!(operator, "<<" | ">>");
         let common = left.1.common(if is_shift { &INT } else { &right.1 });
         let (is_signed, is_sum) = (common.is_signed(), matches!(operator, "+" | "-"));
+        if let (Type::Pointer(object), true) = (&common, is_sum) {
+            object.of_type.refuse_opaque()?;
+        }
         let [x, y] = [left, right].map(|value| match (&common, &value.1) {
             (Type::Pointer(object), Type::Integer { .. } | Type::Bool) if is_sum => {
                 b.with(Mul, self.convert(value, &common), object.of_type.bytes())

@@ -12,6 +12,8 @@ use crate::term::{Width, signed};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
     Void,
+    /// A struct, or a type from a header. Only pointers to it are understood.
+    Opaque(Rc<str>),
     /// It takes a byte, which is 0 or 1.
     Bool,
     Integer {
@@ -41,9 +43,13 @@ impl Value {
 }
 
 impl Type {
+    pub fn refuse_opaque(&self) -> Translated {
+        if let Self::Opaque(name) = self { unsupported(format!("the type `{name}`")) } else { Ok(()) }
+    }
+
     pub fn bits(&self) -> Width {
         match *self {
-            Self::Void | Self::Bool => 8,
+            Self::Void | Self::Opaque(_) | Self::Bool => 8,
             Self::Integer { bits, .. } | Self::Float(bits) => bits,
             Self::Pointer(_) => 64,
         }
@@ -99,7 +105,7 @@ impl Reader<'_> {
         let has = |word| words.contains(&word);
         let integer = |bits| Type::Integer { bits, is_signed: !has("unsigned") };
         let mut object = match name {
-            Some(name) => self.named_type(name.as_str())?,
+            Some(name) => self.named_type(name.as_str()),
             None => Object::plain(match words.iter().filter(|&&word| word == "long").count() {
                 _ if has("void") => Type::Void,
                 _ if has("_Bool") || has("bool") => Type::Bool,
@@ -119,20 +125,20 @@ impl Reader<'_> {
             object = Object::plain(Type::Pointer(object.into()));
             qualify(&mut object, &pointer)?;
         }
-        Ok(object)
+        object.of_type.refuse_opaque().map(|()| object)
     }
 
-    fn named_type(&self, name: &str) -> Translated<Object> {
+    fn named_type(&self, name: &str) -> Object {
         let bits = match name.trim_start_matches('u') {
-            _ if self.typedefs.contains_key(name) => return Ok(self.typedefs[name].clone()),
+            _ if self.typedefs.contains_key(name) => return self.typedefs[name].clone(),
             "int8_t" => 8,
             "int16_t" => 16,
             "int32_t" => 32,
             "int64_t" => 64,
             "intptr_t" | "size_t" | "ptrdiff_t" => self.abi.long_bits,
-            _ => return unsupported(format!("the type `{name}`")),
+            _ => return Object::plain(Type::Opaque(name.into())),
         };
-        Ok(Object::plain(Type::Integer { bits, is_signed: !name.starts_with(['u', 's']) }))
+        Object::plain(Type::Integer { bits, is_signed: !name.starts_with(['u', 's']) })
     }
 
     /// Whether a value counts as true, in one bit.
