@@ -55,6 +55,15 @@ impl Order {
         matches!(self, Self::Acquire | Self::AcqRel | Self::SeqCst)
     }
 
+    /// The order of the read alone, as when a compare-exchange that names one order fails.
+    pub fn without_release(self) -> Self {
+        match self {
+            Self::Release => Self::Relaxed,
+            Self::AcqRel => Self::Acquire,
+            other => other,
+        }
+    }
+
     /// Whether it has the release half.
     pub fn releases(self) -> bool {
         matches!(self, Self::Release | Self::AcqRel | Self::SeqCst)

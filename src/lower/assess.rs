@@ -25,12 +25,19 @@ impl Language {
         };
         let mut row = used.row.clone();
         let has_no_clusters = matches!(self, Self::Ptx(_)) && reach == Scope::Block;
-        if used.space == Space::Shared || row.source.scope == Scope::Cluster && has_no_clusters {
+        if used.space == Space::Const {
+            // Nobody writes what it reads.
+            row.source.scope = Scope::Thread;
+        } else if is_in_shared_memory(used) || row.source.scope == Scope::Cluster && has_no_clusters {
             let kept = row.target.iter().map(|step| step.scope).min().unwrap_or(row.source.scope);
             row.source.scope = row.source.scope.min(kept.max(reach));
         }
         row
     }
+}
+
+fn is_in_shared_memory(used: &Use) -> bool {
+    matches!(used.space, Space::Shared | Space::SharedCluster)
 }
 
 /// Whether the models are needed for a row.
@@ -109,6 +116,9 @@ impl Assessor<'_> {
         let unknown = |reason: &str| Finding::new(Verdict::Unknown, reason, used.lines.clone());
         let mut findings = Vec::new();
         match (row.flaw(), self.judgements.get(&row)) {
+            (Some(_), _) if !row.source.action.writes() => {
+                findings.push(unknown("the target writes back what the source only reads"))
+            }
             (Some(flaw), _) => findings.push(unknown(flaw)),
             (_, Some(Judgement::Unknown(reason))) => findings.push(unknown(reason)),
             (_, Some(Judgement::Broken(witnesses))) => {
@@ -127,6 +137,8 @@ impl Assessor<'_> {
                 if let Some(&Judgement::Bounded(bound)) = judgement {
                     checked.bound = checked.bound.into_iter().chain([bound]).min();
                 }
+                checked.uses_proof |=
+                    matches!((judgement, self.language), (Some(Judgement::Subsumed), Language::Ptx(_)));
                 self.note_excess(used, checked);
             }
         }
@@ -143,20 +155,21 @@ impl Assessor<'_> {
             }
         }
         let is_clamped = row.source.scope < used.row.source.scope;
+        let is_confined = is_clamped && (is_in_shared_memory(used) || used.space == Space::Const);
         let keeps_sc =
             row.target.iter().any(|step| step.order == Order::SeqCst && step.scope >= used.row.source.scope);
         let doubts = [
             (used.is_widened, WIDENED),
             (used.is_reduction && is_shared && row.source.action == Action::Rmw, REDUCTION),
             (
-                is_clamped && used.space == Space::Shared && row.source.order == Order::SeqCst && !keeps_sc,
-                "a seq_cst access to shared memory has lost scope, which may matter to its order with others",
+                is_confined && row.source.order == Order::SeqCst && !keeps_sc,
+                "a seq_cst access to shared or constant memory has lost scope, which may matter to its order with others",
             ),
         ];
         findings.extend(doubts.into_iter().filter(|doubt| doubt.0).map(|doubt| unknown(doubt.1)));
         let notes = [
             (
-                is_clamped && used.space != Space::Shared,
+                is_clamped && !is_confined,
                 "cluster scope became .cta, which is right only if code for this target never runs in a cluster",
             ),
             (
@@ -190,7 +203,7 @@ impl Assessor<'_> {
         let (steps, shape) = (self.language.spell(&row.target), &witnesses[0].shape);
         Finding {
             message: Some(format!(
-                "{} became `{steps}`, which gives the program {shape} {gain}",
+                "{} became `{steps}`; the test `{shape}` then has {gain}",
                 used.row.source
             )),
             help: self.language.advice(self.judge, used.whole),

@@ -1,8 +1,6 @@
 //! Which loads, stores, atomics and fences a PTX `.target` and `.version` have (PTX ISA 9.7.9 and 9.7.13).
 
-use crate::isa::{
-    Access, DecodeError, Fence, Operation, RmwOp, Scope, Space, Type, TypeClass, decode,
-};
+use crate::isa::{Access, DecodeError, Fence, Operation, RmwOp, Scope, Space, Type, TypeClass, decode};
 
 /// What PTX is assembled for. What is not stated rules nothing out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -55,15 +53,18 @@ impl Platform {
         self.lacks(ONE_SIDED_FENCES).is_none()
     }
 
-    /// Why the assembler refuses an opcode, if it does and the opcode is of a kind that is checked.
-    pub fn objection(self, opcode: &str) -> Option<String> {
+    /// Why the assembler refuses an opcode, if it does and the opcode is of a kind that is checked. One that
+    /// is not whole may go on, as in a CHECK line.
+    pub fn objection(self, opcode: &str, is_whole: bool) -> Option<String> {
         let mnemonic = opcode
             .split('.')
             .next()
             .filter(|word| ["ld", "st", "atom", "red", "fence", "membar"].contains(word))?;
         let has = |qualifier: &str| opcode.split('.').any(|word| word == qualifier);
         let features = match decode(opcode) {
-            Ok(Operation::Store(access)) if access.space == Space::Const => Err("constant memory cannot be written".to_owned()),
+            Ok(Operation::Store(access)) if access.space == Space::Const => {
+                Err("constant memory cannot be written".to_owned())
+            }
             Ok(Operation::Load(access) | Operation::Store(access)) => access_features(access),
             Ok(Operation::Atomic(access, op) | Operation::Reduce(access, op)) => {
                 atomic_features(access, op, has("noftz"))
@@ -75,13 +76,15 @@ impl Platform {
             {
                 Err(format!("`.{qualifier}` does not go with this `{mnemonic}`"))
             }
-            Err(DecodeError::Missing { what, .. }) if !has("async") && !has("proxy") => {
+            Err(DecodeError::Missing { what, .. }) if is_whole && !has("async") && !has("proxy") => {
                 Err(format!("`{mnemonic}` needs {what}"))
             }
             _ => return None,
         };
         let spelling = present([(has("shared::cta"), ("`.shared::cta`", 30, (7, 8)))]);
-        features.map_or_else(Some, |features| features.into_iter().chain(spelling).find_map(|feature| self.lacks(feature)))
+        features.map_or_else(Some, |features| {
+            features.into_iter().chain(spelling).find_map(|feature| self.lacks(feature))
+        })
     }
 }
 
@@ -99,7 +102,9 @@ fn access_features(access: Access) -> Result<Vec<Feature>, String> {
     if access.scope_written && matches!(access.space, Space::Local | Space::Const | Space::Param) {
         return Err(format!("an access to {} memory takes no order or scope", access.space));
     }
-    if access.mmio && (access.scope != Scope::System || !matches!(access.space, Space::Generic | Space::Global)) {
+    if access.mmio
+        && (access.scope != Scope::System || !matches!(access.space, Space::Generic | Space::Global))
+    {
         return Err("`.mmio` is for global memory at system scope".to_owned());
     }
     let features = present([

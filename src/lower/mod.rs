@@ -96,7 +96,8 @@ pub fn check(
             settings.functions.is_empty() || settings.functions.contains(&function.name)
         };
         let functions = module.functions.iter().filter(is_wanted).collect_vec();
-        let compare = |&function: &&Function| compare(Side { module, function }, target, settings);
+        let compare =
+            |&function: &&Function| compare(Side { text: source, module, function }, target, settings);
         let comparisons: Vec<Option<Comparison>> = functions.par_iter().map(compare).collect();
         let uses = comparisons.iter().flatten().flat_map(|comparison| &comparison.uses);
         let judge = Judge::new(settings, matches!(target.language, Language::Ptx(_)));
@@ -120,6 +121,17 @@ pub fn check(
             );
         }
     }
+    // A C function that a macro defines is not read, and must not pass in silence.
+    if let ([(module, target)], None, []) = (&pairs[..], &compiled, &settings.functions[..]) {
+        for name in target.orphans(module) {
+            let findings = vec![Finding::new(
+                Verdict::Unknown,
+                "no function of this name was found in the source",
+                Lines::default(),
+            )];
+            checked.insert(name, Checked { name: name.to_owned(), findings, ..Checked::default() });
+        }
+    }
     let is_paired = |(module, target): &(Module, Target)| {
         module.functions.iter().any(|own| target.find(&own.name).is_some())
     };
@@ -131,7 +143,13 @@ pub fn check(
             "no function of the source is in the target; the source is LLVM IR or C, and names pair them",
         );
     }
-    let tidy = |own: Checked| Checked { notes: own.notes.into_iter().unique().collect(), ..own };
+    // Runs that share CHECK lines find the same things there.
+    let identity = |finding: &Finding| (finding.cause.clone(), finding.lines.clone());
+    let tidy = |own: Checked| Checked {
+        findings: own.findings.into_iter().unique_by(identity).collect(),
+        notes: own.notes.into_iter().unique().collect(),
+        ..own
+    };
     Ok(checked.into_values().map(tidy).collect())
 }
 
@@ -169,7 +187,7 @@ fn compare(source: Side, target: &Target, settings: &Settings) -> Option<Compari
             return Some(Comparison { notes, ..Comparison::default() });
         }
         Body::Whole(module, index) => {
-            effect::compare(source, Side { module, function: &module.functions[*index] }, deadline)
+            effect::compare(source, Side { module, function: &module.functions[*index], ..source }, deadline)
         }
         Body::Fragments(fragments) => effect::compare_fragments(source, fragments, deadline),
         Body::Unread(reason, line) => gap(reason, vec![*line]),

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Language;
 use super::effect::Fragment;
 use super::legal::Platform;
-use crate::program::{Format, Module, demangle};
+use crate::program::{Format, Function, Module, demangle};
 use crate::read::{self, Abi};
 use crate::source::{InputError, Source};
 
@@ -44,8 +44,9 @@ impl Target {
             let platform = Platform::new(own.processor.as_deref(), own.version);
             language = Language::Ptx(platform);
             for function in read::ptx_syntax(source)?.functions {
-                let objections =
-                    function.instructions().filter_map(|it| Some((it.line, platform.objection(it.opcode)?)));
+                let objections = function
+                    .instructions()
+                    .filter_map(|it| Some((it.line, platform.objection(it.opcode, true)?)));
                 illegal.insert(function.name, objections.collect_vec());
             }
         }
@@ -61,6 +62,22 @@ impl Target {
         });
         let abi = Abi { vendor: own.vendor, long_bits: if is_narrow { 32 } else { 64 } };
         Ok(Self { language, abi, prefixes: None, functions: entries.collect() })
+    }
+
+    /// The functions with atomics or fences that a source lacks.
+    pub fn orphans(&self, source: &Module) -> impl Iterator<Item = &str> {
+        let names: FxHashSet<&str> = source.functions.iter().map(|function| function.name.as_str()).collect();
+        let functions = self.functions.values().filter_map(|entry| match &entry.body {
+            Body::Whole(module, index) => Some(&module.functions[*index]),
+            _ => None,
+        });
+        let is_orphan = |function: &&Function| {
+            !names.contains(demangle(&function.name).as_str()) && super::may_synchronise(function)
+        };
+        functions
+            .filter(is_orphan)
+            .sorted_by_key(|function| function.line)
+            .map(|function| function.name.as_str())
     }
 
     /// The function of a name, or the only one whose symbol is that name as C++ mangles it.

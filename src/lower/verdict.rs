@@ -65,6 +65,8 @@ pub struct Checked {
     pub operations: usize,
     /// Unless what is `sound` holds for programs of any size, the most events of those that were searched.
     pub bound: Option<usize>,
+    /// Whether some operation is `sound` because it is at least as strong as in the proved mapping to PTX.
+    pub uses_proof: bool,
     /// What is wrong or undecided.
     pub findings: Vec<Finding>,
     /// Things worth knowing that change no verdict.
@@ -72,6 +74,15 @@ pub struct Checked {
 }
 
 impl Checked {
+    /// What `sound` for any size rests on, in PTX.
+    pub const PROOF: &str = "at least as strong as the mapping that Lustig, Sahasrabuddhe and Giroux proved for PTX 6.0, \
+                             which holds where seq_cst operations have one scope";
+
+    /// The proof that its verdict rests on, if it is `sound` for any size by one.
+    pub fn proof(&self) -> Option<&'static str> {
+        (self.uses_proof && self.bound.is_none() && self.findings.is_empty()).then_some(Self::PROOF)
+    }
+
     /// The worst verdict of its operations.
     pub fn verdict(&self) -> Verdict {
         self.findings.iter().map(|finding| finding.verdict).max().unwrap_or_default()

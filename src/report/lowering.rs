@@ -35,6 +35,8 @@ struct FunctionLine<'a> {
     verdict: Verdict,
     #[serde(skip_serializing_if = "Option::is_none")]
     bound: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    proof: Option<&'static str>,
     operations: usize,
     findings: Vec<FindingObject<'a>>,
     notes: &'a [String],
@@ -134,6 +136,7 @@ impl Lowered<'_> {
                 function: &function.name,
                 verdict: function.verdict(),
                 bound: function.bound.filter(|_| function.verdict() == Verdict::Sound),
+                proof: function.proof(),
                 operations: function.operations,
                 findings: function.findings.iter().map(FindingObject::from).collect(),
                 notes: &function.notes,
@@ -147,14 +150,17 @@ impl Lowered<'_> {
     pub fn text(&self, is_verbose: bool) -> String {
         let mut groups = IndexMap::<_, Vec<(&str, &Finding)>>::new();
         let mut notes = IndexMap::<_, Vec<&str>>::new();
-        for Checked { name, findings, notes: own, .. } in self.functions {
+        for function @ Checked { name, findings, notes: own, .. } in self.functions {
             for finding in findings.iter().filter(|finding| !finding.is_accepted) {
                 groups
                     .entry((finding.verdict, &finding.cause, &finding.prefixes))
                     .or_default()
                     .push((name, finding));
             }
-            own.iter().for_each(|note| notes.entry(note).or_default().push(name));
+            own.iter()
+                .map(String::as_str)
+                .chain(function.proof())
+                .for_each(|note| notes.entry(note).or_default().push(name));
         }
         let list = |names: &[&str]| {
             let shown = if is_verbose { names.len() } else { MAX_NAMES.min(names.len()) };
@@ -172,7 +178,11 @@ impl Lowered<'_> {
             } else {
                 String::new()
             };
-            let prefixes = prefixes.iter().map(|prefixes| format!(" [{prefixes}]")).join("");
+            let prefixes = prefixes
+                .iter()
+                .filter(|&prefixes| prefixes != "CHECK")
+                .map(|prefixes| format!(" [{prefixes}]"))
+                .join("");
             let heading = plain(&format!("{}{places}: {cause}{prefixes}", counted(names.len(), "function")));
             lines.extend([
                 format!("{style}{verdict}{style:#}: {BOLD}{heading}{BOLD:#}"),

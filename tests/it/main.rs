@@ -11,6 +11,7 @@ mod explain;
 mod fuzz;
 mod kernel_differential;
 mod language;
+mod lower;
 mod mapping;
 mod metamorphic;
 mod nvshmem;

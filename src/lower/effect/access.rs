@@ -73,9 +73,11 @@ impl Touch {
     pub fn step(&self, writes: bool) -> mapping::Operation {
         let Access { order, scope, failure_order, .. } = self.access;
         match self.action {
-            Action::Rmw if !writes => {
-                mapping::Operation::new(Action::FailedCas, failure_order.unwrap_or(order), scope)
-            }
+            Action::Rmw if !writes => mapping::Operation::new(
+                Action::FailedCas,
+                failure_order.unwrap_or(order.without_release()),
+                scope,
+            ),
             action => mapping::Operation::new(action, order, scope),
         }
     }

@@ -35,6 +35,8 @@ pub struct Progress<'a> {
     pub plain: Plain,
     /// Why the values may be paired wrongly, in which case a difference proves nothing.
     pub doubt: Option<&'static str>,
+    /// Whether the source has taken a branch that the target's path may in truth rule out.
+    pub has_guessed: bool,
     /// The operations that the source has made.
     pub operations: usize,
     /// The open branches since the last operation.
@@ -55,6 +57,7 @@ pub fn follow<'a>(
     source: &'a Code<'a>,
     arguments: &[Term],
     is_kernel: bool,
+    doubt: Option<&'static str>,
     path: &Path,
     out: &mut Comparison,
 ) -> Result<(), Stop> {
@@ -64,7 +67,7 @@ pub fn follow<'a>(
                 .to_owned(),
         );
     }
-    let mut open = vec![Progress::new(Machine::new(symbols, source, arguments), path)];
+    let mut open = vec![Progress { doubt, ..Progress::new(Machine::new(symbols, source, arguments), path) }];
     for _ in 0..MAX_PATHS {
         let Some(at) = open.pop() else { return Ok(()) };
         let mut run = Run { symbols, path, at, out, is_kernel };
@@ -81,13 +84,27 @@ pub fn follow<'a>(
 impl<'a> Progress<'a> {
     pub fn new(mut machine: Machine<'a>, path: &Path) -> Self {
         machine.facts.clone_from(&path.facts);
-        Self { machine, cursor: 0, plain: Plain::default(), doubt: None, operations: 0, branches: 0 }
+        Self {
+            machine,
+            cursor: 0,
+            plain: Plain::default(),
+            doubt: None,
+            has_guessed: false,
+
+            operations: 0,
+            branches: 0,
+        }
     }
 }
 
 impl<'r, 'a> Run<'r, 'a> {
     fn step(&mut self, open: &mut Vec<Progress<'a>>) -> Result<(), Halt> {
         match self.at.machine.advance(self.symbols) {
+            Pause::Request(Request::Fence(_)) if self.at.has_guessed => {
+                return Err(Halt::Gap(
+                    "a fence depends on a branch that has no clear equal in the target".to_owned(),
+                ));
+            }
             Pause::Request(request) => {
                 let values = self.answer(request)?;
                 self.at.machine.resume(self.symbols, &values);
@@ -98,6 +115,17 @@ impl<'r, 'a> Run<'r, 'a> {
             }
             Pause::Undecided(condition) => {
                 self.at.branches += 1;
+                let opposite = self.symbols.terms.not(condition);
+                for known in [condition, opposite] {
+                    if self.proves(known)? {
+                        self.at.machine.assume(known);
+                        return Ok(());
+                    }
+                }
+                // The target may have decided the same thing in other terms.
+                let is_foreign =
+                    self.symbols.is_uninterpreted(condition) || self.symbols.depends_on_layout(condition);
+                self.at.has_guessed |= is_foreign || self.at.doubt.is_some();
                 open.extend(fork(self.symbols, &mut self.at, |at| &mut at.machine, condition)?);
             }
             Pause::Loop(_) => {}
@@ -144,7 +172,11 @@ impl<'r, 'a> Run<'r, 'a> {
     }
 
     pub fn proves(&mut self, condition: Term) -> Result<bool, Stop> {
-        Ok(condition == Term::TRUE || self.symbols.proves(&self.at.machine.facts, condition)?)
+        let Machine { facts, promises, .. } = &self.at.machine;
+        // The promises are seldom needed, and costly to encode.
+        Ok(condition == Term::TRUE
+            || self.symbols.proves(facts, condition)?
+            || !promises.is_empty() && self.symbols.proves(&[&facts[..], promises].concat(), condition)?)
     }
 
     /// The end of a run whose source goes on where the path has ended.

@@ -130,9 +130,13 @@ impl Run<'_, '_> {
             let expected = seen.map_or(after.clone(), |words| self.insert(words, touch, &after));
             let is_equal = self.symbols.all_equal(&expected, &made.new);
             let claim = self.symbols.implication(made.writes, is_equal);
-            let cause =
-                changed_arithmetic(touch, &made.touch).unwrap_or("the stored value differs".to_owned());
-            self.differ(claim, index, &cause, &[made.new[0], expected[0]], |values| {
+            let changed = changed_arithmetic(touch, &made.touch);
+            // Two instructions that do different things with the very same operands leave no room for doubt.
+            if changed.is_none() || touch.operands != made.touch.operands {
+                self.refuse_doubtful(claim)?;
+            }
+            let cause = changed.as_deref().unwrap_or("the stored value differs");
+            self.report(claim, index, cause, &[made.new[0], expected[0]], |values| {
                 format!("the target stores {:#x} where the source leaves {:#x}", values[0], values[1])
             })?;
             self.check_space(made, touch, index)?;
@@ -143,6 +147,7 @@ impl Run<'_, '_> {
             return Err(self.explain_absence(touch, end));
         };
         if self.is_unfinished_after(&(0..end)) {
+            self.refuse_livelock(&taken)?;
             return Err(self.run_out("the target ends here"));
         }
         if touch.access.spurious {
@@ -161,6 +166,22 @@ impl Run<'_, '_> {
         }
         self.record(&Touch { action: Action::Load, ..touch.clone() }, Term::FALSE, &taken)?;
         Ok(old)
+    }
+
+    /// A retry loop must end once two reads in a row agree, as they do when no other thread interferes.
+    fn refuse_livelock(&mut self, taken: &[usize]) -> Result<(), Halt> {
+        let mut reads = taken.iter().rev().filter_map(|&index| self.events()[index].access()?.old.as_ref());
+        if let (Ending::Cut(Some(_)), Some(last), Some(previous)) =
+            (&self.path.ending, reads.next(), reads.next())
+        {
+            let agree = self.symbols.all_equal(last, previous);
+            if self.symbols.is_possible(&self.at.machine.facts, agree)? {
+                return Err(Halt::Gap(
+                    "a retry loop may go on for ever although nothing interferes".to_owned(),
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// The events around `core` up to the nearest accesses. Nothing orders a read of constant data.
@@ -182,6 +203,11 @@ impl Run<'_, '_> {
         let range = self.with_fences(self.at.cursor..self.at.cursor);
         if self.is_unfinished_after(&range) {
             return Err(self.run_out("the target ends here"));
+        }
+        let is_plain_load = |made: &Made| made.touch.is_plain() && made.touch.action == Action::Load;
+        let next = self.events()[range.end..].iter().find(|event| !event.access().is_some_and(is_plain_load));
+        if range.is_empty() && next.is_some_and(Event::is_fence) {
+            return Err(Halt::Gap("a plain load has moved above a fence".to_owned()));
         }
         self.refuse_restrictions(&range, fence.restriction)?;
         let steps = self.events()[range.clone()].iter().filter_map(|event| match event.deed {
@@ -260,7 +286,7 @@ impl Run<'_, '_> {
             });
             let (access, whole) = (main.touch.access, touch.step(true));
             self.out.uses.insert(Use {
-                space: touch.access.space,
+                space: if access.space == Space::Generic { touch.access.space } else { access.space },
                 whole: Operation { order: join(whole.order, touch.step(false).order), ..whole },
                 is_reduction: main.touch.is_reduction,
                 is_widened: accesses.iter().any(|made| made.touch.bytes() > touch.bytes()),

@@ -111,8 +111,30 @@ impl Run<'_, '_> {
         })
     }
 
-    /// Reports values under which a claim fails, if there are any.
+    /// Ends the run if a claim fails, but the values that it compares may be paired wrongly.
+    pub fn refuse_doubtful(&mut self, claim: Term) -> Result<(), Halt> {
+        const LAYOUT: &str = "the values depend on the launch, or on where variables lie";
+        match self.at.doubt.or(self.symbols.depends_on_layout(claim).then_some(LAYOUT)) {
+            Some(doubt) if !self.proves(claim)? => Err(Halt::Gap(doubt.to_owned())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Like [`Self::report`], for a claim that is subject to doubt.
     pub fn differ(
+        &mut self,
+        claim: Term,
+        index: usize,
+        cause: &str,
+        shown: &[Term],
+        describe: impl FnOnce(&[u64]) -> String,
+    ) -> Result<(), Halt> {
+        self.refuse_doubtful(claim)?;
+        self.report(claim, index, cause, shown, describe)
+    }
+
+    /// Reports values under which a claim fails, if there are any.
+    pub fn report(
         &mut self,
         claim: Term,
         index: usize,
@@ -126,18 +148,21 @@ impl Run<'_, '_> {
         {
             return Ok(());
         }
-        if let Some(doubt) = self.at.doubt {
-            return Err(Halt::Gap(doubt.to_owned()));
-        }
-        let Some(mut sample) = self.symbols.refute(&self.at.machine.facts, claim, shown)? else {
-            return Err(Halt::Gap(
-                "the values depend on arithmetic or addresses that are not interpreted".to_owned(),
-            ));
+        let facts = [&self.at.machine.facts[..], &self.at.machine.promises].concat();
+        let Some(mut sample) = self.symbols.refute(&facts, claim, shown)? else {
+            return Err(Halt::Gap("the values depend on arithmetic that is not interpreted".to_owned()));
         };
         let symbols = &*self.symbols;
         let mut value = |term| symbols.terms.evaluate(term, &mut sample);
         let inputs = symbols.inputs_of(if shown.is_empty() { std::slice::from_ref(&claim) } else { shown });
-        let values = inputs.into_iter().map(|input| (symbols.name(input).to_owned(), value(input))).collect();
+        let is_only_read =
+            inputs.iter().filter(|&&input| symbols.name(input).starts_with("read ")).count() == 1;
+        let name = |input| {
+            Some(symbols.name(input))
+                .filter(|name| !is_only_read || !name.starts_with("read "))
+                .unwrap_or("the value read")
+        };
+        let values = inputs.iter().map(|&input| (name(input).to_owned(), value(input))).collect();
         let message = describe(&shown.iter().copied().map(value).collect_vec());
         self.out.differences.push(Difference { cause: cause.to_owned(), message, lines, values });
         Ok(())

@@ -9,9 +9,9 @@ use super::access::Touch;
 use super::symbols::Symbols;
 use crate::isa::{Access, Fence, Operation, Space};
 use crate::program::{
-    BlockId, Expr, Function, Instruction, Kind, Module, Operand, Reg, Stop, Terminator, Vendor,
+    BlockId, Expr, Function, Instruction, Kind, Module, Operand, Reg, Special, Stop, Terminator, Vendor,
 };
-use crate::term::{BinaryOp, Term, Width};
+use crate::term::{BinaryOp, Term, Terms, Width};
 
 /// The most instructions on one path.
 const MAX_STEPS: usize = 1 << 20;
@@ -102,6 +102,8 @@ pub struct Machine<'a> {
     locals: BTreeMap<u64, (Term, u64)>,
     /// The conditions that hold on this path.
     pub facts: Vec<Term>,
+    /// The conditions under which the arithmetic so far is defined.
+    pub promises: Vec<Term>,
     /// The line of the instruction at which it has paused.
     pub line: u32,
     /// Whether it has asked if a pointer from outside points into the thread's own memory.
@@ -126,6 +128,7 @@ impl<'a> Machine<'a> {
             registers,
             locals: BTreeMap::new(),
             facts: Vec::new(),
+            promises: Vec::new(),
             line: function.line,
             has_asked_for_local: false,
         }
@@ -219,7 +222,12 @@ impl<'a> Machine<'a> {
         let widths = results.iter().map(|result| self.code.function.registers[result.index()]).collect_vec();
         let args = self.values(symbols, &instruction.kind.operands());
         let mut values = match &instruction.kind {
-            Kind::Assign(_, expr) => vec![self.compute(symbols, *expr, &args, widths[0])?],
+            Kind::Assign(_, expr) => {
+                let is_defined =
+                    promise(&mut symbols.terms, *expr, &args).map(|it| symbols.implication(guard, it));
+                self.promises.extend(is_defined.filter(|&it| it != Term::TRUE));
+                vec![self.compute(symbols, *expr, &args, widths[0])?]
+            }
             Kind::Pure { function, .. } => widths
                 .iter()
                 .enumerate()
@@ -250,7 +258,18 @@ impl<'a> Machine<'a> {
             Expr::Binary(op, ..) | Expr::NoSignedWrap(op, ..) => symbols.terms.binary(op, args[0], args[1]),
             Expr::Select(..) => symbols.terms.select(args[0], args[1], args[2]),
             Expr::SignExtend(_) => symbols.terms.sign_extend(args[0], width),
-            Expr::Special(special) => symbols.named(format!("{special:?}"), width),
+            Expr::Special(special) => {
+                let bits = match special {
+                    Special::Lane => self.code.module.target.warp_size.max(32).ilog2() as Width,
+                    Special::Thread(_) => 10,
+                    Special::BlockSize(_) | Special::ClusterSize(_) => 11,
+                    Special::Block(_) | Special::GridSize(_) => {
+                        31 + Width::from(self.code.module.target.vendor != Vendor::Nvidia)
+                    }
+                };
+                let value = symbols.named(format!("{special:?}"), bits);
+                symbols.terms.resize(value, width)
+            }
             Expr::Global(global) => symbols.address_of(&self.code.module.globals[global.0 as usize]),
             Expr::Local(local) => {
                 let offset = symbols.terms.constant(self.code.locals[local.0 as usize], width);
@@ -328,6 +347,40 @@ impl<'a> Machine<'a> {
             terms.or(sum, placed)
         })
     }
+}
+
+/// What C and LLVM IR take for granted of an operation, if anything.
+fn promise(terms: &mut Terms, expr: Expr, args: &[Term]) -> Option<Term> {
+    use BinaryOp::*;
+    Some(match (expr, args) {
+        (Expr::NoSignedWrap(op @ Mul, ..), &[a, b]) if terms.width(a) <= 32 => {
+            let [wide_a, wide_b] = [a, b].map(|operand| terms.sign_extend(operand, 64));
+            let (exact, wrapped) = (terms.binary(op, wide_a, wide_b), terms.binary(op, a, b));
+            let extended = terms.sign_extend(wrapped, 64);
+            terms.equal(exact, extended)
+        }
+        (Expr::NoSignedWrap(op @ (Add | Sub), ..), &[a, b]) => {
+            // The result lies on the side of `a` that the sign of `b` says.
+            let result = terms.binary(op, a, b);
+            let has_moved_back =
+                if op == Add { terms.binary(SLt, result, a) } else { terms.binary(SLt, a, result) };
+            let is_negative = terms.binary_const(SLt, b, 0);
+            terms.equal(has_moved_back, is_negative)
+        }
+        (Expr::NoSignedWrap(Shl, ..), &[a, amount]) => {
+            let shifted = terms.binary(Shl, a, amount);
+            let restored = terms.binary(AShr, shifted, amount);
+            terms.equal(restored, a)
+        }
+        (Expr::Binary(Shl | LShr | AShr, ..), &[_, amount]) => {
+            terms.binary_const(ULt, amount, terms.width(amount).into())
+        }
+        (Expr::Binary(UDiv | SDiv | URem | SRem, ..), &[_, divisor]) => {
+            let is_zero = terms.binary_const(Eq, divisor, 0);
+            terms.not(is_zero)
+        }
+        _ => return None,
+    })
 }
 
 fn unsupported(what: &str) -> Pause {

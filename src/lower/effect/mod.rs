@@ -19,6 +19,7 @@ mod symbols;
 use std::collections::BTreeMap;
 
 use indexmap::IndexSet;
+use itertools::Itertools;
 
 use self::machine::Code;
 pub use self::operands::{Fragment, compare_fragments};
@@ -27,8 +28,9 @@ use self::symbols::Symbols;
 use crate::isa::Space;
 use crate::limits::{Deadline, Stop};
 use crate::mapping::{Operation, Row};
-use crate::program::{self, Function, Module, Terminator};
-use crate::term::Term;
+use crate::program::{self, Expr, Function, Instruction, Kind, Module, Terminator};
+use crate::source::Source;
+use crate::term::{BinaryOp, Term};
 
 /// A place in both inputs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -46,7 +48,7 @@ pub struct Use {
     pub row: Row,
     /// Where it is.
     pub lines: Lines,
-    /// The space that the source accesses; generic for a fence.
+    /// The space that it accesses; generic for a fence.
     pub space: Space,
     /// The operation with the orders of both its paths, which one instruction must serve.
     pub whole: Operation,
@@ -106,10 +108,32 @@ impl Comparison {
 /// A function and the module that it is in.
 #[derive(Clone, Copy)]
 pub struct Side<'a> {
+    /// The input.
+    pub text: &'a Source,
     /// The module.
     pub module: &'a Module,
     /// The function.
     pub function: &'a Function,
+}
+
+impl Side<'_> {
+    /// Whether the function leaves values undefined in ways that are not followed, and that a compiler can use.
+    fn has_unread_promises(self) -> bool {
+        const FLAGS: [&str; 12] = [
+            "nuw", "nneg", "disjoint", "exact", "samesign", "range", "undef", "poison", "fast", "nnan",
+            "ninf", "nsz",
+        ];
+        let ends = self.function.blocks.iter().map(|block| block.site.line);
+        let lines = self
+            .function
+            .instructions()
+            .map(|instruction| instruction.site.line)
+            .chain(ends)
+            .chain([self.function.line]);
+        let mut words = lines.unique().flat_map(|line| self.text.line(line).split([' ', ',', '(', '!']));
+        let is_wide_product = |instruction: &Instruction| matches!(instruction.kind, Kind::Assign(_, Expr::NoSignedWrap(BinaryOp::Mul, factor, _)) if self.function.width(factor) > 32);
+        words.any(|word| FLAGS.contains(&word)) || self.function.instructions().any(is_wide_product)
+    }
 }
 
 /// Compares a source function with its target.
@@ -160,6 +184,9 @@ fn run(
         })
     });
     let (source_arguments, target_arguments): (Vec<Term>, Vec<Term>) = arguments.map(|[a, b]| (a, b)).unzip();
+    let doubt = source
+        .has_unread_promises()
+        .then_some("the difference may rest on undefined arithmetic that is not modelled, as under `nuw`");
     let [source, target] = [source, target].map(|side| Code::new(side.module, side.function));
     let paths = paths::paths(symbols, &target, &target_arguments)?;
     if paths.iter().all(|path| matches!(path.ending, Ending::Cut(_))) {
@@ -168,7 +195,7 @@ fn run(
             paths::MAX_ITERATIONS
         )));
     }
-    paths
-        .iter()
-        .try_for_each(|path| align::follow(symbols, &source, &source_arguments, other.is_kernel, path, out))
+    paths.iter().try_for_each(|path| {
+        align::follow(symbols, &source, &source_arguments, other.is_kernel, doubt, path, out)
+    })
 }

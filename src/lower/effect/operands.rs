@@ -55,7 +55,15 @@ pub fn compare_fragments(source: Side, fragments: &[Fragment], deadline: Deadlin
         }
         for path in paths {
             let events = restate(symbols, &path, fragments)?;
-            align::follow(symbols, &code, &arguments, function.is_kernel, &Path { events, ..path }, out)?;
+            align::follow(
+                symbols,
+                &code,
+                &arguments,
+                function.is_kernel,
+                None,
+                &Path { events, ..path },
+                out,
+            )?;
         }
         Ok(())
     })

@@ -11,7 +11,7 @@ use crate::isa::Space;
 use crate::limits::{Deadline, Stop};
 use crate::program::{Global, Pure};
 use crate::sat::{Blaster, Circuit, Lit};
-use crate::term::{BinaryOp, Node, Term, Terms, Width, mask};
+use crate::term::{BinaryOp, Term, Terms, Width, mask};
 
 /// Shared and local memory are windows of 32 bits in the generic address space, above every variable.
 const SHARED_WINDOW: u64 = 0x7e5a << 48;
@@ -21,11 +21,13 @@ const LOCAL_WINDOW: u64 = 0x7e10 << 48;
 pub type Sample = FxHashMap<Term, u64>;
 
 /// One result of an uninterpreted function.
+#[derive(Clone)]
 struct Application {
     name: Arc<str>,
     float: Option<Float>,
     args: Vec<Term>,
     result: Term,
+    is_encoded: bool,
 }
 
 /// The terms of one pair of functions.
@@ -102,16 +104,13 @@ impl Symbols {
         }
         for term in order.into_iter().sorted().dedup() {
             let (width, image) = (self.terms.width(term), |term| images[&term]);
-            let shifted = match (self.terms.node(term), self.applications.iter().find(|it| it.result == term))
-            {
-                (_, Some(Application { name, float, args, .. })) => {
+            let shifted = match self.applications.iter().find(|it| it.result == term) {
+                Some(Application { name, float, args, .. }) => {
                     self.apply_named(name.clone(), *float, args.iter().copied().map(image).collect(), width)
                 }
-                (Node::Const(_) | Node::Unknown(_), _) => term,
-                (Node::Binary(op, a, b), _) => self.terms.binary(op, image(a), image(b)),
-                (Node::Select(c, a, b), _) => self.terms.select(image(c), image(a), image(b)),
-                (Node::Resize(a), _) => self.terms.resize(image(a), width),
-                (Node::SignExtend(a), _) => self.terms.sign_extend(image(a), width),
+                None => self
+                    .terms
+                    .rebuild(term, &self.terms.node(term).operands().into_iter().map(image).collect_vec()),
             };
             images.insert(term, shifted);
         }
@@ -207,29 +206,40 @@ impl Symbols {
         if float.is_some() {
             args.sort_unstable();
         }
-        let widths = |args: &[Term]| args.iter().map(|&arg| self.terms.width(arg)).collect_vec();
-        let is_alike = |other: &&Application| {
-            other.name == name
-                && widths(&other.args) == widths(&args)
-                && self.terms.width(other.result) == width
-        };
-        let alike =
-            self.applications.iter().filter(is_alike).map(|it| (it.args.clone(), it.result)).collect_vec();
-        if let Some(&(_, result)) = alike.iter().find(|(others, _)| *others == args) {
-            return result;
+        let is_same =
+            |it: &&Application| it.args == args && it.name == name && self.terms.width(it.result) == width;
+        if let Some(same) = self.applications.iter().find(is_same) {
+            return same.result;
         }
         let result = self.terms.unknown(width);
-        for (others, other) in alike {
-            let swapped = float.map(|_| others.iter().rev().copied().collect_vec());
-            for others in [others].into_iter().chain(swapped) {
-                let (same_args, same_result) =
-                    (self.all_equal(&args, &others), self.terms.equal(result, other));
-                let clause = [!self.literal(same_args), self.literal(same_result)];
-                self.circuit.clause(clause);
-            }
-        }
-        self.applications.push(Application { name, float, args, result });
+        self.applications.push(Application { name, float, args, result, is_encoded: false });
         result
+    }
+
+    /// Makes equal arguments give equal results, among the applications that the solver has met.
+    fn encode_applications(&mut self) {
+        let is_due =
+            |it: &Application, blaster: &Blaster| !it.is_encoded && blaster.translated(it.result).is_some();
+        while let Some(index) = self.applications.iter().position(|it| is_due(it, &self.blaster)) {
+            let own = self.applications[index].clone();
+            let widths = |it: &Application| {
+                it.args.iter().chain([&it.result]).map(|&term| self.terms.width(term)).collect_vec()
+            };
+            let is_alike = |other: &&Application| {
+                other.is_encoded && other.name == own.name && widths(other) == widths(&own)
+            };
+            for other in self.applications.iter().filter(is_alike).cloned().collect_vec() {
+                let swapped = own.float.map(|_| other.args.iter().rev().copied().collect_vec());
+                for args in [other.args].into_iter().chain(swapped) {
+                    let (same_args, same_result) =
+                        (self.all_equal(&own.args, &args), self.terms.equal(own.result, other.result));
+                    let clause = [!self.literal(same_args), self.literal(same_result)];
+                    self.circuit.clause(clause);
+                }
+            }
+            own.args.iter().for_each(|&arg| _ = self.blaster.bits(&mut self.circuit, &self.terms, arg));
+            self.applications[index].is_encoded = true;
+        }
     }
 
     /// Whether two lists are equal, place by place.
@@ -253,6 +263,7 @@ impl Symbols {
 
     fn solve(&mut self, conditions: &[Term]) -> Result<Option<Sample>, Stop> {
         let assumptions = conditions.iter().map(|&condition| self.literal(condition)).collect_vec();
+        self.encode_applications();
         let Some(assignment) = self.circuit.solve(&assumptions)? else { return Ok(None) };
         let results = self.applications.iter().map(|application| &application.result);
         let unknowns = self.inputs.keys().chain(self.named.values()).chain(results);
@@ -270,8 +281,9 @@ impl Symbols {
         }
         let all = [&[condition], facts].concat();
         let satisfies = |sample: &mut Sample| all.iter().all(|&fact| self.terms.evaluate(fact, sample) == 1);
-        // A sample knows nothing of the functions that were applied after it was drawn.
-        if self.applications.is_empty() && self.samples.iter_mut().any(satisfies) {
+        // A solution says nothing of the applications that its question left out.
+        let usable = if self.applications.is_empty() { self.samples.len() } else { 1 };
+        if self.samples[..usable].iter_mut().any(satisfies) {
             return Ok(true);
         }
         let sample = self.solve(&all)?;
@@ -285,14 +297,9 @@ impl Symbols {
     }
 
     /// Plain values under which `facts` hold and `claim` does not, checked by evaluation. There are none
-    /// if that rests on what an uninterpreted function gives, or on where a variable lies.
+    /// if that rests on what an uninterpreted function gives.
     pub fn refute(&mut self, facts: &[Term], claim: Term, shown: &[Term]) -> Result<Option<Sample>, Stop> {
         let mut all = [&[self.terms.not(claim)], facts].concat();
-        let is_layout =
-            |&term: &Term| self.local_offset(term).is_some() || self.named.values().contains(&term);
-        if self.terms.postorder(claim, |_| false).iter().any(is_layout) && self.is_address_comparison(claim) {
-            return Ok(None);
-        }
         let used = all.iter().flat_map(|&root| self.terms.postorder(root, |_| false)).collect_vec();
         let applied = self.applications.iter().filter(|application| used.contains(&application.result));
         let Some(floats) =
@@ -321,10 +328,17 @@ impl Symbols {
         }
     }
 
-    /// Whether a claim mentions no input, so that only the layout of memory can break it.
-    fn is_address_comparison(&self, claim: Term) -> bool {
-        self.inputs_of(&[claim]).is_empty()
-            || self.terms.postorder(claim, |_| false).iter().any(|&term| self.local_offset(term).is_some())
+    /// Whether a term depends on where a variable lies or on the launch, of which a compiler can know more.
+    pub fn depends_on_layout(&self, root: Term) -> bool {
+        let is_layout =
+            |&term: &Term| self.local_offset(term).is_some() || self.named.values().contains(&term);
+        self.terms.postorder(root, |_| false).iter().any(is_layout)
+    }
+
+    /// Whether a term depends on an uninterpreted function.
+    pub fn is_uninterpreted(&self, root: Term) -> bool {
+        let used = self.terms.postorder(root, |_| false);
+        self.applications.iter().any(|application| used.contains(&application.result))
     }
 
     /// Adds to `facts` that `term` has the first of the `wanted` values that it can have, or else any.

@@ -18,7 +18,7 @@ const ORDERS: [&str; 6] = ["unordered", "monotonic", "acquire", "release", "acq_
 pub fn opcode(text: &str) -> Option<&str> {
     memory_word(text)
         .map(|word| word.trim_matches(WILDCARD))
-        .filter(|word| !word.contains(WILDCARD) && !word.ends_with('.'))
+        .filter(|word| !word.contains(WILDCARD) && word.contains('.') && !word.ends_with('.'))
 }
 
 fn memory_word(text: &str) -> Option<&str> {
@@ -31,6 +31,9 @@ fn memory_word(text: &str) -> Option<&str> {
 
 /// The instructions that some lines name.
 pub fn read(language: Language, lines: &[Expected]) -> Body {
+    if let [Expected { kind: Kind::Label, line, .. }] = lines {
+        return Body::Unread("the CHECK lines say nothing of the function's body".to_owned(), *line);
+    }
     let mut fragments = Vec::new();
     for Expected { kind, text, line } in lines.iter().filter(|expected| expected.kind != Kind::Label) {
         let operation = match language {
@@ -71,7 +74,7 @@ fn llvm(vendor: Vendor, text: &str) -> Result<Option<Operation>, String> {
             || word.strip_prefix('i').is_some_and(|bits| bits.parse::<u8>().is_ok())
     };
     let of_type = words.iter().find(is_type).copied();
-    let hidden = || "a regular expression hides part of an atomic instruction".to_owned();
+    let hidden = || "the CHECK line leaves out part of an atomic instruction".to_owned();
     let scope = words.iter().find(|word| word.starts_with("syncscope(")).copied().unwrap_or_default();
     let orders = words.iter().filter(|word| ORDERS.contains(word)).join(" ");
     let space = words
@@ -80,7 +83,7 @@ fn llvm(vendor: Vendor, text: &str) -> Result<Option<Operation>, String> {
         .map_or("", |word| word.trim_end_matches('*'));
     let flag = |flag| if words.contains(&flag) { flag } else { "" };
     let value = of_type.unwrap_or("i32");
-    let (mut pointer, mut has_type) = (format!("ptr {space}"), of_type.is_some());
+    let mut pointer = format!("ptr {space}");
     let instruction = match words[start] {
         "fence" => format!("fence {scope} {orders}"),
         "atomic" if words.contains(&"store") => {
@@ -101,8 +104,7 @@ fn llvm(vendor: Vendor, text: &str) -> Result<Option<Operation>, String> {
                 let number = name.rsplit_once(".p").map_or("", |(_, rest)| {
                     rest.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default()
                 });
-                (pointer, has_type) =
-                    (format!("ptr addrspace({})", number.parse::<u32>().unwrap_or(0)), of_type.is_some());
+                pointer = format!("ptr addrspace({})", number.parse::<u32>().unwrap_or(0));
                 let operands =
                     std::iter::repeat_n(format!(", {value} %v"), if name.contains(".cas.") { 2 } else { 1 })
                         .join("");
@@ -111,12 +113,7 @@ fn llvm(vendor: Vendor, text: &str) -> Result<Option<Operation>, String> {
             _ => return Ok(None),
         },
     };
-    // No syncscope means the widest, so one that a wildcard may hide cannot be taken for none.
-    let before_order = text
-        .split_once(ORDERS.iter().find(|order| orders.starts_with(**order)).unwrap_or(&"\n"))
-        .map(|parts| parts.0);
-    if scope.is_empty() && words[start] == "fence" && before_order.is_some_and(|text| text.contains(WILDCARD))
-    {
+    if orders.is_empty() && !words[start].starts_with('@') {
         return Err(hidden());
     }
     let module = format!(
@@ -132,7 +129,7 @@ fn llvm(vendor: Vendor, text: &str) -> Result<Option<Operation>, String> {
     let mut operation = operation.last().ok_or_else(hidden)?;
     if let Operation::Load(access) | Operation::Store(access) | Operation::Atomic(access, _) = &mut operation
     {
-        access.element = access.element.filter(|_| has_type);
+        access.element = access.element.filter(|_| of_type.is_some());
         if vendor == Vendor::Spirv && access.space == Space::Local {
             access.space = Space::Generic;
         }

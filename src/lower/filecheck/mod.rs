@@ -120,7 +120,7 @@ pub fn targets(
         let entries = functions.iter().map(|(&name, lines)| {
             let objection = |expected: &Expected| match language {
                 Language::Ptx(platform) => {
-                    Some((expected.line, platform.objection(fragments::opcode(&expected.text)?)?))
+                    Some((expected.line, platform.objection(fragments::opcode(&expected.text)?, false)?))
                 }
                 Language::Llvm(_) => None,
             };

@@ -299,8 +299,7 @@ impl Reader<'_> {
             self.b.cast_address(address, object.space, space),
             Object { space, ..Object::plain(of_type.clone()) },
         );
-        let failure = if order.acquires() { Order::Acquire } else { Order::Relaxed };
-        let access = Self::access(&place, order, (op == RmwOp::CompareExchange).then_some(failure), scope);
+        let access = Self::access(&place, order, None, scope);
         let operands = [place.0]
             .into_iter()
             .chain(args[1..].iter().map(|arg| self.convert(arg, &of_type)))

@@ -55,7 +55,9 @@ impl Value {
     /// What a pointer points at.
     pub fn pointee(&self) -> Translated<Place> {
         match &self.1 {
-            Type::Pointer(object) => object.of_type.refuse_opaque().map(|()| Place(self.0, Object::clone(object))),
+            Type::Pointer(object) => {
+                object.of_type.refuse_opaque().map(|()| Place(self.0, Object::clone(object)))
+            }
             _ => invalid("a pointer is needed here"),
         }
     }
