@@ -99,16 +99,16 @@ pub fn explain(
     {
         return Err(InputError::whole(source.name(), format!("there is no instruction on line {line}")));
     }
-    let (mut settings, runs) = (Settings { timeout: None, ..settings.started() }, Default::default());
+    let (mut settings, runs) = (settings.clone(), Default::default());
     settings.kernel.observer = Some(kernel::Runs::observer(&runs, request));
     let explanations = check::check(source, &settings)?.into_iter().map(|report| {
+        // A check that used up its time may still have found something to explain.
+        let options = &settings.started().litmus;
         let topics = match &report.subject {
-            Subject::Test(test) => {
-                explain_test(test, &report.model, &settings.litmus, &report.decision, request)
-            }
+            Subject::Test(test) => explain_test(test, &report.model, options, &report.decision, request),
             Subject::Module(_) => {
                 let runs = std::mem::take(&mut *runs.lock().expect("no holder panics"));
-                kernel::explain(&runs, report.outcome(), &report.model, &settings.litmus, request)
+                kernel::explain(&runs, report.outcome(), &report.model, options, request)
             }
         };
         Explanation { report, request, topics }

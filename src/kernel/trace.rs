@@ -93,8 +93,8 @@ pub struct Access {
 /// One use of a barrier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Meeting {
-    /// Of a block or a warp, by a number that no other has.
-    Local(u32),
+    /// Of a block or a warp, by a number that no other has, and the barrier's own number.
+    Local(u32, u64),
     /// Of a cluster, by its first thread and its round.
     Cluster(usize, usize),
     /// Of an mbarrier, by its memory, its offset and its phase.

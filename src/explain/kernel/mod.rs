@@ -86,8 +86,8 @@ fn lines_of(trace: &Trace, pair: [usize; 2]) -> [u32; 2] {
     sorted(pair.map(|entry| trace.line(entry)))
 }
 
-/// For each two lines (or only for `lines`), two accesses that share a byte, one of them a write. Different
-/// threads come before one thread, a first line before a second, and then the nearest in the run.
+/// For each two lines (or only for `lines`), two accesses that share a byte, one of them a write. Distant
+/// threads come first, then those in the order of `lines`, then the nearest in the run.
 fn conflicts(trace: &Trace, lines: Option<[u32; 2]>) -> Vec<[usize; 2]> {
     const CHUNK: i64 = 16;
     /// How many of one line's accesses to a chunk are remembered.
@@ -116,13 +116,8 @@ fn conflicts(trace: &Trace, lines: Option<[u32; 2]>) -> Vec<[usize; 2]> {
                         && (lines.is_some() || !is_trivial)
                     {
                         let is_reversed = lines.is_some_and(|lines| line != lines[1]);
-                        let rank = (
-                            is_trivial,
-                            other_thread == thread,
-                            is_reversed,
-                            later - earlier,
-                            [earlier, later],
-                        );
+                        let nearness = (other_thread == thread, other_thread.block() == thread.block());
+                        let rank = (is_trivial, nearness, is_reversed, later - earlier, [earlier, later]);
                         best.entry(sorted([other_line, line]))
                             .and_modify(|best| *best = rank.min(*best))
                             .or_insert(rank);
@@ -134,7 +129,7 @@ fn conflicts(trace: &Trace, lines: Option<[u32; 2]>) -> Vec<[usize; 2]> {
             recent.push_front((later, thread, access));
         }
     }
-    best.into_values().sorted_by_key(|&(_, is_one_thread, ..)| is_one_thread).map(|(.., pair)| pair).collect()
+    best.into_values().sorted_by_key(|&(_, nearness, ..)| nearness).map(|(.., pair)| pair).collect()
 }
 
 /// Explains the outcome of a module's check, given the runs that it made.
@@ -203,8 +198,11 @@ fn cut(
     options: &Options,
 ) -> Result<Cut, Stop> {
     let lines = pair.map(|entry| trace.line(entry));
-    for relays in [Relays::Nearest, Relays::Synchronising, Relays::All] {
-        let Some(entries) = select::entries(trace, pair, relays) else { continue };
+    let contexts = if finding.is_some() { [select::CONTEXT, [0; 2]] } else { [[0; 2], select::CONTEXT] };
+    for (relays, context) in
+        itertools::iproduct!([Relays::Nearest, Relays::Synchronising, Relays::All], contexts)
+    {
+        let Some(entries) = select::entries(trace, pair, relays, context) else { continue };
         let spelt = spell::test(trace, pair, &entries, &model.name, finding.is_some());
         let mut test = litmus::parse(&Source::new("the cut-out", &spelt.text))
             .map_err(|error| Stop::Unsupported(error.to_string()))?;

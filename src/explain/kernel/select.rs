@@ -14,8 +14,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::isa::{Group, Operation, Order, Scope};
 use crate::kernel::trace::{Access, Agent, Deed, Meeting, OperationId, Trace, Visit};
 
-/// How many steps of each thread are kept before the first access and after the second.
-const CONTEXT: [usize; 2] = [2, 1];
+/// How many steps of each thread are kept before the first access of a race, and after the second.
+pub const CONTEXT: [usize; 2] = [2, 1];
 /// How many times in a row the same threads meet before further meetings are left out.
 const MAX_REPEATS: usize = 3;
 const MAX_THREADS: usize = 8;
@@ -33,13 +33,13 @@ pub enum Relays {
 }
 
 /// The entries to keep, in order; none if there are too many.
-pub fn entries(trace: &Trace, pair: [usize; 2], relays: Relays) -> Option<Vec<usize>> {
+pub fn entries(trace: &Trace, pair: [usize; 2], relays: Relays, context: [usize; 2]) -> Option<Vec<usize>> {
     let mut anchors = pair.to_vec();
     match relays {
         Relays::All => {
             let signals = |&at: &usize| match &trace.entries[at].deed {
                 Deed::Access(access) => is_followed(access),
-                Deed::Meet(visit) => !matches!(visit.meeting, Meeting::Local(_) | Meeting::Cluster(..)),
+                Deed::Meet(visit) => !matches!(visit.meeting, Meeting::Local(..) | Meeting::Cluster(..)),
                 _ => false,
             };
             let others = (pair[0]..pair[1]).filter(signals).unique_by(|&at| trace.entries[at].thread);
@@ -53,9 +53,9 @@ pub fn entries(trace: &Trace, pair: [usize; 2], relays: Relays) -> Option<Vec<us
     let mut kept: BTreeSet<usize> = pair.into_iter().collect();
     for &thread in &threads {
         let own = || selection.useful.iter().copied().filter(|&at| trace.entries[at].thread == thread);
-        kept.extend(own().filter(|&at| at < first).rev().take(CONTEXT[0]));
+        kept.extend(own().filter(|&at| at < first).rev().take(context[0]));
         kept.extend(own().filter(|at| (first..=last).contains(at)));
-        kept.extend(own().filter(|&at| at > last).take(CONTEXT[1]));
+        kept.extend(own().filter(|&at| at > last).take(context[1]));
     }
     let kept = selection.without_repeats(selection.completed(kept));
     (kept.len() <= MAX_ENTRIES && threads.len() <= MAX_THREADS).then_some(kept)
@@ -213,6 +213,18 @@ impl<'a> Selection<'a> {
             };
             useful.extend(is_useful.then_some(at));
         }
+        let mut idle = FxHashSet::default();
+        // An arrival that no kept thread waits for is of interest only right after one of the accesses.
+        let mut follows_pair = FxHashSet::default();
+        for own in useful.iter().copied().into_group_map_by(|&at| trace.entries[at].thread).into_values() {
+            for (&at, &next) in own.iter().zip(&own[1..]) {
+                let is_retried = trace.entries[at].step == trace.entries[next].step
+                    && trace.entries[at].access().is_some_and(|access| !access.flavour.writes);
+                idle.extend((is_retried && !pair.contains(&at)).then_some(at));
+                follows_pair.extend(pair.contains(&at).then_some(next));
+            }
+        }
+        useful.retain(|at| !idle.contains(at));
         let mut parts = useful
             .iter()
             .filter_map(|&at| Some((meeting_of(&trace.entries[at].deed)?, at)))
@@ -222,12 +234,16 @@ impl<'a> Selection<'a> {
             });
         // A barrier needs two of the threads, and a phase something to wait for. NVSHMEM's also completes transfers.
         parts.retain(|meeting, parts| match meeting {
-            Meeting::Local(_) | Meeting::Cluster(..) => {
+            Meeting::Local(..) | Meeting::Cluster(..) => {
                 !parts.iter().map(|&at| trace.entries[at].thread).all_equal()
             }
-            Meeting::Phase(..) => parts
-                .iter()
-                .any(|&at| !matches!(trace.entries[at].deed, Deed::Meet(Visit { arrives: false, .. }))),
+            Meeting::Phase(..) => {
+                let waits =
+                    |at: &usize| matches!(trace.entries[*at].deed, Deed::Meet(Visit { waits: true, .. }));
+                let is_attached = |at: &usize| matches!(trace.entries[*at].deed, Deed::Attach(..));
+                !parts.iter().all(waits)
+                    && parts.iter().any(|at| waits(at) || is_attached(at) || follows_pair.contains(at))
+            }
             Meeting::World(_) => true,
         });
         useful.retain(|&at| {
@@ -254,7 +270,7 @@ impl<'a> Selection<'a> {
         let entries = &self.trace.entries;
         let likeness = |at: usize| match entries[at].deed {
             Deed::Meet(Visit {
-                meeting: meeting @ Meeting::Local(_),
+                meeting: meeting @ Meeting::Local(..),
                 arrives: true,
                 waits: true,
                 order,

@@ -49,8 +49,8 @@ struct Speller<'a> {
     variables: IndexMap<Object, (String, Home)>,
     /// The value that each kept write stores, by its number.
     values: FxHashMap<u32, usize>,
-    /// The groups of threads that use a block's barrier; each has its own.
-    barriers: IndexSet<Vec<Agent>>,
+    /// The kernel's barriers that only some threads use, with those threads; each gets a number of its own.
+    barriers: IndexSet<(u64, Vec<Agent>)>,
     filters: Vec<String>,
     names: Identifiers,
     registers: usize,
@@ -198,7 +198,9 @@ impl Speller<'_> {
                 (Home::Global, self.trace.memories.iter().position(is_copy).unwrap_or(access.memory))
             }
         };
-        self.declare(Object::Bytes(memory, start), self.trace.object(access.memory, start).0, home)
+        let (name, offset) = self.trace.object(access.memory, start);
+        let name = if is_contested || offset == 0 { name.to_owned() } else { format!("{name}_at{offset}") };
+        self.declare(Object::Bytes(memory, start), &name, home)
     }
 
     fn spare(&mut self, thread: Agent, is_shared: bool) -> String {
@@ -218,7 +220,8 @@ impl Speller<'_> {
         } else {
             self.threads[0].block()
         };
-        let name = format!("{}_phase{phase}", self.trace.object(memory, offset).0);
+        let (array, offset) = self.trace.object(memory, offset);
+        let name = format!("{array}{}_phase{phase}", offset / 8);
         self.declare(Object::Phase(meeting), &name, Home::Mbarrier(block))
     }
 
@@ -490,13 +493,13 @@ impl Speller<'_> {
             self.parts(meeting).map(|part| self.trace.entries[part].thread).sorted().dedup().collect_vec();
         let warp = |other: &Agent| (other.block(), other.index() / self.trace.warp_size);
         Some(match meeting {
-            Meeting::Local(_) if !self.uses_ptx || order == Order::Relaxed => match (scope, order) {
+            Meeting::Local(..) if !self.uses_ptx || order == Order::Relaxed => match (scope, order) {
                 (Scope::Warp, _) => "wave_barrier()",
                 (_, Order::Relaxed) => "s_barrier()",
                 _ => "syncthreads()",
             }
             .to_owned(),
-            Meeting::Local(_) if scope == Scope::Warp => {
+            Meeting::Local(..) if scope == Scope::Warp => {
                 let lanes = self
                     .threads
                     .iter()
@@ -504,7 +507,7 @@ impl Speller<'_> {
                     .positions(|other| members.contains(other));
                 format!("bar.warp.sync {:#x}", lanes.map(|lane| 1u32 << lane).sum::<u32>())
             }
-            Meeting::Local(_) => {
+            Meeting::Local(_, id) => {
                 let all_wait = self.parts(meeting).all(|part| {
                     matches!(self.trace.entries[part].deed, Deed::Meet(Visit { waits: true, .. }))
                 });
@@ -517,7 +520,7 @@ impl Speller<'_> {
                 format!(
                     "bar.{} {}, {count}",
                     if waits { "sync" } else { "arrive" },
-                    self.barriers.insert_full(members).0 % 15 + 1
+                    self.barriers.insert_full((id, members)).0 % 15 + 1
                 )
             }
             Meeting::Cluster(..) if arrives => {

@@ -49,8 +49,9 @@ pub struct Meeting {
     votes: Vec<Value>,
     /// For a barrier that only some threads use: its agent, and how many uses have ended.
     uses: Option<Stamp>,
-    /// What the trace calls it.
+    /// What the trace calls it, and its barrier.
     number: u32,
+    barrier: u64,
 }
 
 struct ClusterBarrier {
@@ -84,7 +85,8 @@ impl Run<'_> {
             self.meetings.begun = self.meetings.begun.wrapping_add(1);
             meeting.number = self.meetings.begun;
         }
-        let visit = Visit::arrival(trace::Meeting::Local(meeting.number), arrival.order, scope);
+        let visit =
+            Visit::arrival(trace::Meeting::Local(meeting.number, meeting.barrier), arrival.order, scope);
         for lane in lanes(mask).map(|index| Self::sibling(first, index)) {
             self.record(lane, || Deed::Meet(Visit { waits: arrival.kind != BarrierKind::Arrive, ..visit }));
             self.publish(lane, &mut meeting.published, arrival.order, Reach::of(scope));
@@ -196,6 +198,7 @@ impl Run<'_> {
             self.report
                 .doubt(None, format!("which threads meet at the barrier on line {line} depends on timing"));
         }
+        meeting.barrier = id;
         self.arrive(&mut meeting, first, mask, arrival, Scope::Block);
         meeting.votes.extend(votes);
         self.try_to_end(first.block, id, meeting)

@@ -281,7 +281,7 @@ impl Teller<'_> {
             (false, false) => format!("This chain puts {a} before {b}:"),
         };
         let mut blocks = vec![
-            Block::Text("They race in no execution. Here is one that has both:".to_owned()),
+            Block::Text("They race in no execution of the test. Here is one that has both:".to_owned()),
             Block::Events(cast.rows()),
             Block::Text(claim),
         ];

@@ -24,9 +24,7 @@ pub fn cut(Cut { text, test, finding, topic }: &Cut, shapes: &Shapes) -> Section
         Topic::Race(_) => {
             "Cut down to the threads and the bytes that matter, the kernel is this litmus test:"
         }
-        _ => {
-            "The nearest two of their accesses, with the synchronisation around them, make this litmus test:"
-        }
+        _ => "Two of their accesses, with the synchronisation around them, make this litmus test:",
     };
     blocks.extend([Block::Text(intro.to_owned()), Block::Test(text.clone())]);
     let help = finding
