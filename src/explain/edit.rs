@@ -34,6 +34,12 @@ impl Edit {
     pub fn instruction<'t>(&self, test: &'t Test) -> &'t Instruction {
         &test.threads[self.thread.0].code[self.at]
     }
+
+    /// Whether it makes a plain access atomic.
+    pub fn makes_atomic(&self, test: &Test) -> bool {
+        matches!(self.change, Change::Set(..))
+            && attributes(&self.instruction(test).op).is_some_and(|own| own.order == Order::Weak)
+    }
 }
 
 /// The order, scope and proxy of an access, fence or barrier.

@@ -33,14 +33,9 @@ pub fn mend(
             return Ok(NearMiss::NotSought);
         }
         let works = |edits: &[Edit]| is_mended(&apply(test, edits));
-        let is_weak =
-            |edit: &Edit| attributes(&edit.instruction(test).op).is_some_and(|own| own.order == Order::Weak);
         let strongest = strongest(test);
-        let spares = |edit: &&Edit| {
-            !(matches!(edit.change, Change::Set(..))
-                && is_weak(edit)
-                && is_precious(edit.thread, edit.instruction(test)))
-        };
+        let spares =
+            |edit: &&Edit| !(edit.makes_atomic(test) && is_precious(edit.thread, edit.instruction(test)));
         let sparing = strongest.iter().filter(spares).copied().collect_vec();
         for mut edits in [widest(test), sparing, strongest].into_iter().dedup() {
             if !edits.is_empty() && works(&edits)? {

@@ -83,6 +83,17 @@ test("a picture is an SVG file by itself", async (context) => {
   assert.equal(await page.locator(".event").count(), 4);
 });
 
+test("a kernel's page marks the race on its timeline", async (context) => {
+  const input = join(folder, "late.ptx");
+  const original = readFileSync(join(root, "examples/pipeline.ptx"), "utf8");
+  writeFileSync(input, original.replace("wait_group 1", "wait_group 2"));
+  const page = await open(context, explain("html", input, "--grid", "1", "--arg", "tiles=4"));
+  assert.equal(await page.locator(".ring").count(), 2);
+  await page.locator("svg text", { hasText: "wait_group 2" }).first().hover();
+  assert.match(await page.locator(".listing .lit").innerText(), /cp\.async\.wait_group 2/);
+  assert.deepEqual(await collisions(page), []);
+});
+
 test("no label overlaps another", async (context) => {
   const page = await open(context, explain("html", MESSAGE_PASSING));
   const tests = readdirSync(join(root, "litmus"), { recursive: true, encoding: "utf8" }).sort();

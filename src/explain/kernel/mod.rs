@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::mend::NearMiss;
 use super::{Explainer, Request, Shapes, Topic, pairs};
 use crate::cat::Model;
 use crate::decide::Options;
@@ -215,6 +216,12 @@ fn cut(
         let (shapes, request) = (&Shapes::new(model), Request::default());
         let explainer = Explainer { layout: &layout, shapes, options, request };
         let mut topic = explainer.lines(own_lines)?.swap_remove(0);
+        // Making plain accesses atomic is poor advice where a barrier is missing, which the finding says.
+        if let Topic::Race(race) = &mut topic
+            && !matches!(&race.near_miss, NearMiss::Edits(edits) if !edits.iter().any(|edit| edit.makes_atomic(&test)))
+        {
+            race.near_miss = NearMiss::NotSought;
+        }
         let kernel_line = |line: &mut u32| *line = spelt.origins.get(*line as usize).copied().unwrap_or(0);
         match &mut topic {
             Topic::Race(race) => &mut race.meeting.execution.events,
