@@ -20,6 +20,7 @@ fn kernel(body: &str) -> String {
 
 fn settings(blocks: u32) -> Settings {
     let mut settings = Settings::default();
+    settings.kernel.properties = vec![Property::Race];
     settings.kernel.grid = Some(blocks.to_string().parse().unwrap());
     settings.kernel.arguments = vec!["0=zeros".parse().unwrap()];
     settings

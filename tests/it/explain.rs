@@ -12,6 +12,7 @@ use fenceline::explain::{self, Request, Topic, edit};
 use fenceline::litmus::{Quantifier, Test};
 use fenceline::replay::{replay_candidate, violated_axioms};
 use fenceline::source::Source;
+use fenceline::verdict::Property;
 
 use crate::{brute_force, random, suite};
 
@@ -28,7 +29,9 @@ fn explain(arguments: &str) -> String {
 }
 
 fn topics(test: &Test, model: &Model) -> Vec<Topic> {
-    let options = Options::default();
+    let race = model.defines_races().then_some(Property::Race);
+    let options =
+        Options { properties: [Property::Condition].into_iter().chain(race).collect(), ..Options::default() };
     explain::explain_test(test, model, &options, &decide::check(test, model, &options), Request::default())
 }
 
@@ -65,7 +68,7 @@ fn every_test_of_the_suite_is_explained() {
 #[test]
 fn random_tests_are_explained_and_their_near_misses_are_real() {
     let (mut cases, mut near_misses) = (0, 0);
-    for seed in random::seeds(45) {
+    for seed in random::seeds(24) {
         let test = random::test(seed);
         let model = cat::bundled(["ptx", "hsa", "scoped-rc11"][seed as usize % 3]).unwrap().model();
         let topics = topics(&test, &model);

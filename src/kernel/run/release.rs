@@ -189,6 +189,7 @@ impl Run<'_> {
     /// Executes a fence. Returns whether the lane goes on.
     pub(super) fn fence(&mut self, lane: Lane, fence: Fence) -> Running<bool> {
         if !self.code.steps[lane.pc].synchronises {
+            self.record(lane, || Deed::Fence);
             return Ok(true);
         }
         let is_own_only =
