@@ -12,7 +12,7 @@ use rayon::iter::{ParallelBridge, ParallelIterator};
 use walkdir::WalkDir;
 
 /// The files of a folder that are inputs.
-const EXTENSIONS: [&str; 5] = ["litmus", "test", "ll", "mlir", "ptx"];
+const EXTENSIONS: [&str; 6] = ["litmus", "test", "ll", "llir", "mlir", "ptx"];
 /// How deeply lists may name other lists.
 const MAX_LIST_DEPTH: usize = 16;
 

@@ -141,7 +141,7 @@ impl Clang {
             .args((!self.arguments.iter().any(names_processor)).then_some(language.processor))
             .args(more)
             .args(&self.arguments)
-            .arg(Path::new(".").join(source.name()))
+            .arg(Path::new(if source.name().starts_with('-') { "." } else { "" }).join(source.name()))
             .output()
     }
 }

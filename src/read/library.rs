@@ -34,7 +34,10 @@ pub fn is_maths(name: &str) -> bool {
 fn is_library_maths(symbol: &str) -> bool {
     let is_either_precision = |name: &str| is_maths(name) || name.strip_suffix('f').is_some_and(is_maths);
     match symbol.strip_prefix("__nv_").or(symbol.strip_prefix("__ocml_")) {
-        Some(name) => name.contains('2') || name.contains("_as_") || name.split('_').any(is_either_precision),
+        Some(name) => {
+            symbol.starts_with("__nv_") && (name.contains('2') || name.contains("_as_"))
+                || name.split('_').any(is_either_precision)
+        }
         // Reserved names, such as `__expf`, are variants of the function that they end in.
         None if symbol.starts_with("__") => {
             symbol.strip_suffix('f').is_some_and(|name| MATHS.split(' ').any(|known| name.ends_with(known)))

@@ -186,7 +186,7 @@ impl Run<'_> {
                     .extend(pair.map(|record| self.code.steps[record.pc as Pc].site.line));
                 return Ok(());
             }
-            if matches!(details, [Some(a), Some(b)] if bytes.clone().all(|at| byte_at(a, at).is_some_and(|byte| Some(byte) == byte_at(b, at))))
+            if matches!(details, [Some(a), Some(b)] if bytes.clone().all(|at| byte_at(a, at).zip(byte_at(b, at)).is_some_and(|(a, b)| a.always_equals(b, self.session))))
             {
                 let lines = pair.map(|record| self.line(record.pc as Pc));
                 self.report.harmless.insert((lines[0].min(lines[1]), lines[0].max(lines[1])));

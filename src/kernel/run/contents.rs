@@ -27,6 +27,17 @@ pub struct Byte {
 }
 
 impl Byte {
+    /// Whether two bytes are equal whatever the open values are.
+    pub fn always_equals(self, other: Self, session: &mut super::Session) -> bool {
+        match (self.value, other.value) {
+            _ if self == other => true,
+            (Value::Open(own), Value::Open(theirs)) if self.index == other.index => {
+                session.sweeper.are_equal(&mut session.symbols.terms, &mut session.oracle, own, theirs)
+            }
+            _ => false,
+        }
+    }
+
     pub fn of(value: Value, index: u32) -> Self {
         match value {
             Value::Fixed(number) => Self { value: Value::Fixed(number >> (8 * index) & 0xff), index: 0 },

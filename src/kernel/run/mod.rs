@@ -108,6 +108,7 @@ struct Lessons {
 pub struct Session {
     pub symbols: Symbols,
     pub oracle: Oracle,
+    sweeper: super::symbolic::Sweeper,
     pub trail: Trail,
     pub footprints: Footprints,
     /// A measure of the time spent, in steps.
@@ -121,6 +122,7 @@ impl Session {
         Self {
             symbols: Symbols::default(),
             oracle: Oracle::new(options.deadline),
+            sweeper: Default::default(),
             trail: Trail::default(),
             footprints: Footprints::default(),
             work: 0,

@@ -3,6 +3,7 @@
 mod oracle;
 mod overlap;
 mod polynomial;
+mod sweep;
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -11,6 +12,7 @@ use smallvec::SmallVec;
 pub use oracle::{Oracle, Valuation};
 pub use overlap::{Footprint, Query, Relation, Side};
 pub use polynomial::{Offset, Polynomials, Shape};
+pub use sweep::Sweeper;
 
 use super::launch::BufferId;
 use crate::term::{BinaryOp, Node, Term, Terms, Width, mask, signed};

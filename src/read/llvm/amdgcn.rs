@@ -7,7 +7,7 @@ use super::function::Lowering;
 use super::intrinsics::{Arg, flatten, stem};
 use super::memory::update_named;
 use super::types::TypeId;
-use crate::isa::{Access, Operation, Order, Scope, Shuffle, Space, Vote};
+use crate::isa::{Access, Group, Operation, Order, Scope, Shuffle, Space, Vote};
 use crate::program::{Expr, Operand, Special, Stop};
 use crate::read::build::{Builder, Comparison, Field, Pointer, Values, constant, word};
 use crate::read::fault::{Translated, exactly, invalid, leading, unsupported};
@@ -35,6 +35,40 @@ impl Lowering<'_, '_> {
             ["wavefrontsize"] => smallvec![word(lanes)],
             ["implicitarg" | "dispatch", "ptr"] => smallvec![launch_record(b, words[0] == "dispatch")],
             ["s", "barrier"] => b.machine(Operation::ControlBarrier(Scope::Block), &[], &[]),
+            // A split barrier is read only if its halves are adjacent.
+            ["s", "barrier", "signal"] if last()? == word(u64::MAX) => {
+                self.has_signalled = true;
+                Values::new()
+            }
+            ["s", "barrier", "wait"] if std::mem::take(&mut self.has_signalled) => {
+                b.machine(Operation::ControlBarrier(Scope::Block), &[], &[])
+            }
+            ["wave", "id"] => smallvec![b.with(UDiv, b.thread_rank(), lanes)],
+            ["asyncmark"] => b.operation(Operation::Commit(Group::CopyAsync), 0, &[])?,
+            ["wait", "asyncmark"] => b.operation(Operation::Wait(Group::CopyAsync), 0, &all)?,
+            ["global", "load", "async", "lds"] => {
+                let [from, to, size, offset] = leading(&all)?;
+                copy_to_lds(
+                    b,
+                    to,
+                    b.add(b.resize(from, 64), b.extend(offset, 64, true)),
+                    [size, offset],
+                    constant(1, 1),
+                )?
+            }
+            ["raw", "ptr", "buffer", "load", "async", "lds"] => {
+                let [base, extent, to, size, vector_offset, scalar_offset, offset] = leading(&all)?;
+                let at = [vector_offset, scalar_offset, offset]
+                    .into_iter()
+                    .fold(constant(0, 64), |sum, part| b.add(sum, b.resize(part, 64)));
+                let in_range = b.binary(ULt, at, b.resize(b.resize(extent, 32), 64));
+                copy_to_lds(b, to, b.add(b.resize(base, 64), at), [size, offset], in_range)?
+            }
+            // Each lane reads its own bytes, which the wavefront then transposes.
+            ["ds", "read", layout, _] if layout.starts_with("tr") => {
+                let from = Pointer { align: 8, ..self.pointer_arg(args, 0)? };
+                b.across_lanes(name, &widths, &b.load_plain(from, self.types.fields(returns)?))
+            }
             ["wave", "barrier"] => b.machine(Operation::ControlBarrier(Scope::Warp), &[], &[]),
             ["sched" | "iglp", ..] | ["s", "setprio" | "sleep" | "nop" | "waitcnt"] => Values::new(),
             ["s", "memtime" | "memrealtime" | "getreg"] => smallvec![b.compute(64, Expr::Arbitrary)],
@@ -165,6 +199,20 @@ impl Lowering<'_, '_> {
             _ => return Ok(None),
         }))
     }
+}
+
+/// An asynchronous load into LDS, where the lanes' data lie in a row from `base`. A lane that does not read writes zeros.
+fn copy_to_lds(
+    b: &Builder,
+    base: Operand,
+    from: Operand,
+    [size, offset]: [Operand; 2],
+    reads: Operand,
+) -> Translated<Values> {
+    let Some(size @ (4 | 16)) = size.constant() else { return unsupported("a load into LDS of this size") };
+    let to =
+        b.add(b.add(b.resize(base, 32), b.resize(offset, 32)), b.with(Mul, b.special(Special::Lane), size));
+    b.operation(Operation::CopyAsync, 0, &[to, from, word(size), b.not(reads)])
 }
 
 fn each(values: &[Operand], map: impl Fn(Operand) -> Operand) -> Values {

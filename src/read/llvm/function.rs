@@ -29,6 +29,8 @@ pub(super) struct Lowering<'a, 'r> {
     pub types: &'a Types,
     pub unit: &'r mut Unit,
     pub frame: Frame<'a>,
+    /// Whether the last instruction was the first half of AMDGPU's split barrier.
+    pub has_signalled: bool,
     written: &'a ast::Function<'a>,
     values: Vec<Option<Values>>,
     /// For each label, the index of its block in `written`.
@@ -56,6 +58,7 @@ pub(super) fn lower<'a>(
         types: &context.module.types,
         unit,
         frame: Frame::default(),
+        has_signalled: false,
         written,
         values: vec![None; written.names.len()],
         indices: written.blocks.iter().enumerate().map(|(index, block)| (block.label, index)).collect(),
@@ -169,6 +172,10 @@ impl<'a> Lowering<'a, '_> {
     }
 
     fn instruction(&mut self, instruction: &'a ast::Instruction<'a>, block: Name) -> Translated {
+        let is_wait = matches!(&instruction.op, Op::Call(ast::Call { callee: ast::Callee::Value(Value::Global(name)), .. }) if name == "llvm.amdgcn.s.barrier.wait");
+        if !is_wait && std::mem::take(&mut self.has_signalled) {
+            return unsupported("code between `s_barrier_signal` and `s_barrier_wait`");
+        }
         match &instruction.op {
             Op::Phi { .. } => {}
             Op::Switch { value, cases, default } => self.switch(block, value.as_ref(), cases, *default)?,

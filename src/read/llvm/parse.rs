@@ -84,6 +84,7 @@ pub(super) fn module<'a>(text: Text<'a>, unit: &mut Unit) -> Parsed<ast::Module<
     }
     let vendor = target::vendor_of(triple, text.as_str());
     reader.unit.module.target.vendor = vendor.unwrap_or(Vendor::Nvidia);
+    reader.unit.module.target.processor = target::processor_in(triple);
     let parameter_names = reader.metadata.parameter_names();
     for item in items {
         match item.as_rule() {

@@ -16,6 +16,12 @@ pub fn vendor_of(triple: &str, text: &str) -> Option<Vendor> {
     }
 }
 
+/// The processor that a triple such as `amdgpu9.42-amd-amdhsa` names.
+pub fn processor_in(triple: &str) -> Option<String> {
+    let version = triple.split('-').next()?.strip_prefix("amdgpu").filter(|version| !version.is_empty())?;
+    Some(format!("gfx{}", version.replace('.', "")))
+}
+
 /// Up to three extents.
 pub fn extents(numbers: &[u32]) -> Option<Dim3> {
     (!numbers.is_empty()).then(|| [0, 1, 2].map(|axis| numbers.get(axis).copied().unwrap_or(1)))

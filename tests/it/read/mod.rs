@@ -1,6 +1,7 @@
 //! The readers of compiler output.
 
 mod arithmetic;
+mod examples;
 mod formats;
 mod host;
 mod operations;
