@@ -272,6 +272,7 @@ impl<'a> Search<'a> {
     }
 
     fn unroll(&mut self, depth: Depth) -> Result<usize, Stop> {
+        self.options.deadline.check()?;
         if let Some(index) = self.unrolled.iter().position(|unrolled| unrolled.depth == depth) {
             return Ok(index);
         }

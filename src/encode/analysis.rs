@@ -41,10 +41,11 @@ impl<'m> Analysis<'m> {
         });
         let reads_from = reads_from.difference(&graph.exclusive);
         let initial = Relation::set(size, |event| events[event].thread.is_none());
-        let bounds = Bounds::new(
+        let bounds = Bounds::within(
             question.model,
             Presence::new(with_certain(&graph.implies, &executes)),
             initial,
+            question.deadline,
             |base| match base {
                 Base::Rf => reads_from_bound(&reads_from),
                 Base::Po => Bound::exact(
@@ -66,7 +67,7 @@ impl<'m> Analysis<'m> {
                     )
                 }),
             },
-        );
+        )?;
         let candidates =
             if question.shortcuts.contains(Shortcut::Counting) { counters(graph) } else { Vec::new() };
         let unpruned = (!candidates.is_empty()).then(|| (bounds.clone(), reads_from.clone()));
@@ -74,13 +75,11 @@ impl<'m> Analysis<'m> {
         let mut analysis = Self { bounds, domains, readers, executes, requires, counters, reads_from };
         if question.shortcuts.contains(Shortcut::Symmetry) {
             analysis.requires = break_symmetry(&mut analysis.bounds, question.test, graph, question.formulas);
-            analysis.update(false);
+            analysis.update(false)?;
         }
         analysis.settle(question, graph)?;
         for (counter, (bounds, reads_from)) in candidates.into_iter().zip(unpruned.iter().cycle()) {
-            if counter.is_open(&analysis.reads_from)
-                && counter.is_chain(graph, bounds, reads_from, question.deadline)?
-            {
+            if counter.is_open(&analysis.reads_from) && counter.is_chain(graph, bounds, reads_from)? {
                 analysis.counters.push(counter);
             }
         }
@@ -90,9 +89,8 @@ impl<'m> Analysis<'m> {
     fn settle(&mut self, question: &Question, graph: &EventGraph) -> Result<(), Stop> {
         let prunes = question.shortcuts.contains(Shortcut::Pruning);
         loop {
-            while prunes && !self.is_contradictory() && self.bounds.prune(&mut self.reads_from) {
-                self.update(false);
-                question.deadline.check()?;
+            while prunes && !self.is_contradictory() && self.bounds.prune(&mut self.reads_from)? {
+                self.update(false)?;
             }
             self.readers = self.find_readers(graph);
             if !question.shortcuts.contains(Shortcut::Domains) {
@@ -123,7 +121,7 @@ impl<'m> Analysis<'m> {
                 return Ok(());
             }
             self.bounds.presence = presence;
-            self.update(presence_changed);
+            self.update(presence_changed)?;
         }
     }
 
@@ -153,8 +151,8 @@ impl<'m> Analysis<'m> {
         Presence::new(with_certain(&implies.union(&needs), &self.executes).closure())
     }
 
-    fn update(&mut self, afresh: bool) {
-        self.bounds.update(afresh, |base, _| (base == Base::Rf).then(|| reads_from_bound(&self.reads_from)));
+    fn update(&mut self, afresh: bool) -> Result<(), Stop> {
+        self.bounds.update(afresh, |base, _| (base == Base::Rf).then(|| reads_from_bound(&self.reads_from)))
     }
 
     /// Whether it is plain that there is no execution.

@@ -6,7 +6,8 @@ use std::borrow::Cow;
 
 use egg::Language;
 
-use crate::cat::{Model, Node, OrderKind, RelId};
+use crate::cat::{Base, Model, Node, OrderKind, RelId};
+use crate::limits::{Deadline, Stop};
 use crate::relation::Relation;
 
 /// What is known of one relation.
@@ -113,14 +114,19 @@ pub(super) fn propagate(
     size: usize,
     nodes: &mut Vec<Bound>,
     afresh: bool,
+    check_limits: impl Fn() -> Result<(), Stop>,
     mut leaf: impl FnMut(RelId, &[Bound]) -> Option<Bound>,
-) {
+) -> Result<(), Stop> {
     let afresh = afresh || !model.recursions.is_empty();
     nodes.resize(model.size(), Bound::default());
     let mut changed = vec![false; model.size()];
     let (mut at, mut recursions) = (0, model.recursions.iter().peekable());
     while at < model.size() {
         let node = model.node(at.into());
+        // Reading the clock costs as much as one operation on a small relation.
+        if size > 64 {
+            check_limits()?;
+        }
         let bound = match node {
             Node::Base(_) | Node::Chosen(_) => leaf(at.into(), nodes),
             _ if afresh || node.any(|child| changed[usize::from(child)]) => {
@@ -147,6 +153,7 @@ pub(super) fn propagate(
             }
         }
     }
+    Ok(())
 }
 
 fn apply(node: Node, presence: &Presence, size: usize, nodes: &[Bound]) -> Bound {
@@ -191,6 +198,7 @@ pub struct Bounds<'m> {
     pub(super) known: Vec<Known>,
     /// Pairs that cannot both execute, since an order would have to hold them and cannot.
     pub(super) conflicts: Relation,
+    pub(super) deadline: Deadline,
     nodes: Vec<Bound>,
 }
 
@@ -200,13 +208,25 @@ impl<'m> Bounds<'m> {
         model: &'m Model,
         presence: Presence,
         initial: Relation,
-        mut primitive: impl FnMut(crate::cat::Base) -> Bound,
+        primitive: impl FnMut(Base) -> Bound,
     ) -> Self {
+        Self::within(model, presence, initial, Deadline::default(), primitive).expect("there is no deadline")
+    }
+
+    /// The same, giving up at a deadline, as all later updates then do.
+    pub(super) fn within(
+        model: &'m Model,
+        presence: Presence,
+        initial: Relation,
+        deadline: Deadline,
+        mut primitive: impl FnMut(Base) -> Bound,
+    ) -> Result<Self, Stop> {
         let none = Relation::empty(initial.size());
         let known = vec![Known { forbidden: none.clone(), required: none.clone() }; model.choices.len()];
-        let mut bounds = Self { model, presence, initial, known, conflicts: none, nodes: Vec::new() };
-        bounds.update(true, |base, _| Some(primitive(base)));
-        bounds
+        let mut bounds =
+            Self { model, presence, initial, known, conflicts: none, deadline, nodes: Vec::new() };
+        bounds.update(true, |base, _| Some(primitive(base)))?;
+        Ok(bounds)
     }
 
     /// The model.
@@ -228,38 +248,46 @@ impl<'m> Bounds<'m> {
     /// Narrows the bounds, given for each choice pairs that its order is known not to hold.
     pub fn rule_out(&mut self, pairs: Vec<Relation>) {
         self.known.iter_mut().zip(pairs).for_each(|(known, pairs)| known.forbidden = pairs);
-        self.update(false, |_, _| None);
+        self.update(false, |_, _| None).expect("`new` sets no deadline");
     }
 
     /// Computes the bounds again, with the primitives that `primitive` replaces and what is now known of the choices.
     pub(super) fn update(
         &mut self,
         afresh: bool,
-        mut primitive: impl FnMut(crate::cat::Base, &Bound) -> Option<Bound>,
-    ) {
-        let Self { model, presence, initial, known, conflicts, nodes } = self;
-        propagate(model, presence, initial.size(), nodes, afresh, |id, nodes| match model.node(id) {
-            Node::Base(base) => primitive(base, &nodes[usize::from(id)]),
-            Node::Chosen(id) => {
-                let (choice, known) = (&model.choices[id.0], &known[id.0]);
-                let over = &nodes[usize::from(choice.over)];
-                let from_initial = initial.then(&over.may).difference(&initial.product(initial));
-                let may = over.may.difference(&known.forbidden).difference(&from_initial.inverse());
-                let mut must = known.required.union(&from_initial.intersection(over.must()));
-                if choice.kind == OrderKind::Total {
-                    must = must.union(&over.must().difference(&may.inverse()));
+        mut primitive: impl FnMut(Base, &Bound) -> Option<Bound>,
+    ) -> Result<(), Stop> {
+        let Self { model, presence, initial, known, conflicts, deadline, nodes } = self;
+        propagate(
+            model,
+            presence,
+            initial.size(),
+            nodes,
+            afresh,
+            || deadline.check(),
+            |id, nodes| match model.node(id) {
+                Node::Base(base) => primitive(base, &nodes[usize::from(id)]),
+                Node::Chosen(id) => {
+                    let (choice, known) = (&model.choices[id.0], &known[id.0]);
+                    let over = &nodes[usize::from(choice.over)];
+                    let from_initial = initial.then(&over.may).difference(&initial.product(initial));
+                    let may = over.may.difference(&known.forbidden).difference(&from_initial.inverse());
+                    let mut must = known.required.union(&from_initial.intersection(over.must()));
+                    if choice.kind == OrderKind::Total {
+                        must = must.union(&over.must().difference(&may.inverse()));
+                    }
+                    let reached = presence.closure(&must);
+                    let may = may.difference(&reached.inverse());
+                    let must = match choice.kind {
+                        OrderKind::Total => must.union(&reached.intersection(over.must())),
+                        OrderKind::Partial => reached,
+                    };
+                    *conflicts = conflicts.union(&must.difference(&may));
+                    let must = must.intersection(&may);
+                    Some(Bound::new(may, must))
                 }
-                let reached = presence.closure(&must);
-                let may = may.difference(&reached.inverse());
-                let must = match choice.kind {
-                    OrderKind::Total => must.union(&reached.intersection(over.must())),
-                    OrderKind::Partial => reached,
-                };
-                *conflicts = conflicts.union(&must.difference(&may));
-                let must = must.intersection(&may);
-                Some(Bound::new(may, must))
-            }
-            _ => None,
-        });
+                _ => None,
+            },
+        )
     }
 }

@@ -13,7 +13,7 @@ use super::bounds::{Bounds, Presence};
 use super::{Encoding, Side};
 use crate::cat::{Base, Node as Operator, RelId};
 use crate::events::{Cell, EventGraph, Kind};
-use crate::limits::{Deadline, Stop};
+use crate::limits::Stop;
 use crate::relation::Relation;
 use crate::sat::Lit;
 use crate::term::{BinaryOp, Node, Term, Terms, Width, mask};
@@ -88,13 +88,7 @@ impl Counter {
 
     /// Whether the axioms make the additions a chain. It supposes that coherence orders the threads one
     /// way, then the other, and sees whether that leaves each addition only its predecessor to read.
-    pub fn is_chain(
-        &self,
-        graph: &EventGraph,
-        bounds: &Bounds,
-        reads_from: &Relation,
-        deadline: Deadline,
-    ) -> Result<bool, Stop> {
+    pub fn is_chain(&self, graph: &EventGraph, bounds: &Bounds, reads_from: &Relation) -> Result<bool, Stop> {
         let size = bounds.size();
         let own = Relation::set(size, |event| {
             self.additions.iter().any(|addition| [addition.read, addition.write].contains(&event))
@@ -114,10 +108,9 @@ impl Counter {
             let later = Relation::from_pairs(size, writes.iter().copied().tuple_windows()).closure();
             bounds.presence = presence.clone();
             bounds.known.iter_mut().for_each(|known| known.forbidden = later.inverse());
-            bounds.update(true, |_, _| None);
-            while bounds.conflicts.is_empty() && bounds.prune(&mut reads_from) {
-                bounds.update(false, |base, _| (base == Base::Rf).then(|| reads_from_bound(&reads_from)));
-                deadline.check()?;
+            bounds.update(true, |_, _| None)?;
+            while bounds.conflicts.is_empty() && bounds.prune(&mut reads_from)? {
+                bounds.update(false, |base, _| (base == Base::Rf).then(|| reads_from_bound(&reads_from)))?;
             }
             let is_linked = order
                 .iter()

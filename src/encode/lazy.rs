@@ -35,13 +35,26 @@ impl Refiner {
         wanted: &[Pair],
     ) -> Result<bool, Stop> {
         let (model, size, afresh) = (relations.bounds.model, relations.bounds.size(), self.values.is_empty());
-        propagate(model, &Presence::default(), size, &mut self.values, afresh, |node, _| {
-            Some(Bound::exact(relations.leaf_value(assignment, node)))
-        });
+        propagate(
+            model,
+            &Presence::default(),
+            size,
+            &mut self.values,
+            afresh,
+            || circuit.check_limits(),
+            |node, _| Some(Bound::exact(relations.leaf_value(assignment, node))),
+        )?;
         let clauses = circuit.size().1;
         let (visited, paths) = Default::default();
-        let mut round =
-            Round { relations, circuit, values: &self.values, written: &mut self.written, visited, paths };
+        let mut round = Round {
+            relations,
+            circuit,
+            values: &self.values,
+            written: &mut self.written,
+            visited,
+            is_stopped: false,
+            paths,
+        };
         let (orders, axioms) = (round.mend_orders(), round.mend_axioms());
         let is_wanted = wanted.is_empty() || wanted.iter().any(|&pair| round.holds(pair));
         if orders && axioms && is_wanted {
@@ -58,6 +71,7 @@ impl Refiner {
                 }
             }
         }
+        circuit.check_limits()?;
         if circuit.size().1 == clauses {
             return Err(Stop::BadWitness("no clause rules out an inconsistent candidate".to_owned()));
         }
@@ -71,6 +85,8 @@ struct Round<'a, 'm> {
     values: &'a [Bound],
     written: &'a mut FxHashSet<(Pair, usize)>,
     visited: FxHashSet<Pair>,
+    /// Whether a limit has been reached, after which the formula is never solved again.
+    is_stopped: bool,
     /// The shortest paths of a closure from one event.
     paths: FxHashMap<(RelId, usize), Vec<Option<usize>>>,
 }
@@ -155,6 +171,12 @@ impl<'a> Round<'a, '_> {
     fn settle(&mut self, node: RelId, a: usize, b: usize) {
         let (pair, bound) = (Pair::new(node, a, b), self.relations.bounds.of(node));
         if !bound.may.contains(a, b) || bound.must().contains(a, b) || !self.visited.insert(pair) {
+            return;
+        }
+        if self.visited.len().is_multiple_of(256) || self.is_stopped {
+            self.is_stopped = self.circuit.check_limits().is_err();
+        }
+        if self.is_stopped {
             return;
         }
         let holds = self.holds(pair);

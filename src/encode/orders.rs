@@ -26,7 +26,7 @@ impl<'m> Relations<'m> {
         }
         let deferred = self.deferred.take();
         for (node, choice) in self.choices() {
-            self.choose_pairs(circuit, node, choice);
+            self.choose_pairs(circuit, node, choice)?;
             let bound = self.bounds.of(node);
             let triangles = || bound.open().map(|(_, b)| bound.may.successors(b).count()).sum::<usize>();
             if deferred.is_none() || triangles() <= MAX_EAGER_TRIANGLES {
@@ -37,9 +37,12 @@ impl<'m> Relations<'m> {
         Ok(())
     }
 
-    fn choose_pairs(&mut self, circuit: &mut Circuit, node: RelId, choice: &Choice) {
+    fn choose_pairs(&mut self, circuit: &mut Circuit, node: RelId, choice: &Choice) -> Result<(), Stop> {
         let over = self.bounds.of(choice.over).may.clone();
-        for (a, b) in over.pairs().filter(|&(a, b)| a < b || !over.contains(b, a)) {
+        for (index, (a, b)) in over.pairs().filter(|&(a, b)| a < b || !over.contains(b, a)).enumerate() {
+            if index % 1_024 == 1_023 {
+                circuit.check_limits()?;
+            }
             let [ranges, is_in_range] =
                 [Side::Over, Side::Under].map(|side| self.pair(circuit, choice.over, a, b, side));
             let is_total = choice.kind == OrderKind::Total;
@@ -68,6 +71,7 @@ impl<'m> Relations<'m> {
                 circuit.clause([absent_a, absent_b, !ranges, forth, back]);
             }
         }
+        Ok(())
     }
 
     /// Makes a partial order transitive, and a total one acyclic.

@@ -6,6 +6,7 @@
 
 use super::bounds::Bounds;
 use crate::cat::{Base, Node, RelId, Test};
+use crate::limits::Stop;
 use crate::relation::Relation;
 
 /// The pairs found so far for each node.
@@ -23,7 +24,7 @@ impl Found {
 impl Bounds<'_> {
     /// Records what the axioms say of the choices, and drops from `reads_from` the pairs that they forbid.
     /// Returns whether anything is new; the bounds then need an update.
-    pub(super) fn prune(&mut self, reads_from: &mut Relation) -> bool {
+    pub(super) fn prune(&mut self, reads_from: &mut Relation) -> Result<bool, Stop> {
         let (model, presence) = (self.model, &self.presence);
         let [mut forbidden, mut required] = [(); 2].map(|()| Found(vec![None; model.size()]));
         let identity = Relation::set(self.size(), |_| true);
@@ -43,6 +44,7 @@ impl Bounds<'_> {
             if bound.is_exact() || no.is_none() && yes.is_none() {
                 continue;
             }
+            self.deadline.check()?;
             let no = no.map_or_else(|| Relation::empty(self.size()), |pairs| pairs.intersection(&bound.may));
             let yes =
                 yes.map_or_else(|| Relation::empty(self.size()), |pairs| pairs.difference(bound.must()));
@@ -100,6 +102,6 @@ impl Bounds<'_> {
                 *reads_from = reads_from.difference(&no);
             }
         }
-        is_new
+        Ok(is_new)
     }
 }

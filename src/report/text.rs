@@ -40,14 +40,16 @@ pub fn plain(text: &str) -> String {
         .collect()
 }
 
+/// The start of some text from an input, on one line.
+fn excerpt(text: &str) -> String {
+    let text = text.split_whitespace().join(" ");
+    let ellipsis = if text.chars().count() > MAX_QUOTE { " ..." } else { "" };
+    plain(&text.chars().take(MAX_QUOTE).collect::<String>()) + ellipsis
+}
+
 /// A line of an input, after its number.
 pub fn quote(source: &Source, line: u32) -> String {
-    let text = source.line(line).split_whitespace().join(" ");
-    let ellipsis = if text.chars().count() > MAX_QUOTE { " ..." } else { "" };
-    format!(
-        "{MARGIN}{line:>6} |{MARGIN:#} {}{ellipsis}",
-        plain(&text.chars().take(MAX_QUOTE).collect::<String>())
-    )
+    format!("{MARGIN}{line:>6} |{MARGIN:#} {}", excerpt(source.line(line)))
 }
 
 /// The verdicts on a test or module, and its findings.
@@ -122,11 +124,7 @@ fn conditions<'a>(test: &'a Test, report: &'a Report) -> impl Iterator<Item = St
             .witness
             .as_ref()
             .map(|execution| format!("  (witness: {})", super::state(test, &execution.state)));
-        plain(&format!(
-            "    {word}: {}{}",
-            condition.text.split_whitespace().join(" "),
-            witness.unwrap_or_default()
-        ))
+        plain(&format!("    {word}: {}{}", excerpt(&condition.text), witness.unwrap_or_default()))
     })
 }
 

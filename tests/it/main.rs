@@ -23,5 +23,5 @@ mod serve;
 mod suite;
 mod termination;
 mod tune;
-mod twins;
 mod tutorial;
+mod twins;
