@@ -174,7 +174,7 @@ pub fn mapping(arguments: &MappingArguments) -> anyhow::Result<Status> {
             );
         }
     }
-    let subject = Subject::Mapping(&arguments.table, &table.rows);
+    let subject = Subject::Mapping(&arguments.table, &table.rows, source.defines_races());
     flags.conclude(&Surveyed { subject, models: [&source.name, &target.name], notes, survey: Some(&survey) })
 }
 

@@ -109,6 +109,8 @@ impl OpenProgram {
                 _ if levels[scope as usize] => {
                     Matrix::equivalence(circuit, &vec![true; threads], |_, _| None)
                 }
+                // Nothing can tell, so the threads may as well sit on one device.
+                Scope::Device => Matrix::from_fn(threads, |_, _| Lit::TRUE),
                 _ => narrower.clone(),
             };
             for [a, b] in (0..threads).array_combinations().filter(|_| levels[scope as usize]) {

@@ -11,8 +11,8 @@ use crate::mapping::{Counterexample, Extent, Fault, Row, Survey};
 /// What was searched.
 #[derive(Clone, Copy)]
 pub enum Subject<'a> {
-    /// A table, by its name.
-    Mapping(&'a str, &'a [Row]),
+    /// A table's name, its rows, and whether only race-free programs count.
+    Mapping(&'a str, &'a [Row], bool),
     /// Two models. `one_way` says that only what the second has and the first lacks was looked for.
     Comparison {
         /// Whether only one direction was searched.
@@ -61,9 +61,13 @@ impl Surveyed<'_> {
         }
     }
 
+    fn program(&self) -> &'static str {
+        if let Subject::Mapping(.., true) = self.subject { "race-free program" } else { "program" }
+    }
+
     /// The rows that a counterexample uses.
     fn rows(&self, found: &Counterexample) -> Vec<&Row> {
-        let Subject::Mapping(_, rows) = self.subject else { return Vec::new() };
+        let Subject::Mapping(_, rows, _) = self.subject else { return Vec::new() };
         found.rows.iter().sorted().dedup().map(|&row| &rows[row]).collect()
     }
 
@@ -71,7 +75,7 @@ impl Surveyed<'_> {
     fn absence(&self, programs: &str) -> String {
         let [first, second] = self.models.map(plain);
         match self.subject {
-            Subject::Mapping(..) => format!("no race-free program {programs} gains an outcome"),
+            Subject::Mapping(..) => format!("no {} {programs} gains an outcome", self.program()),
             Subject::Comparison { one_way, faults } => {
                 let what =
                     faults.iter().map(|fault| if *fault == Fault::Race { "a race" } else { "an outcome" });
@@ -88,7 +92,7 @@ impl Surveyed<'_> {
     pub fn text(&self) -> String {
         let ([first, second], verdict) = (self.models.map(plain), self.verdict());
         let mut lines = vec![match self.subject {
-            Subject::Mapping(name, _) => format!("{BOLD}{}{BOLD:#}: {first} to {second}", plain(name)),
+            Subject::Mapping(name, ..) => format!("{BOLD}{}{BOLD:#}: {first} to {second}", plain(name)),
             Subject::Comparison { .. } => format!("{BOLD}{first}{BOLD:#} and {BOLD}{second}{BOLD:#}"),
         }];
         let Some(survey) = self.survey else {
@@ -117,7 +121,7 @@ impl Surveyed<'_> {
         let [source, target] = [&found.source, &found.target].map(|test| plain(&test.model));
         let size = format!("{} events ({})", found.shape.events(), found.shape);
         let what = match (self.subject, found.fault) {
-            (Subject::Mapping(..), _) => format!("a race-free program of {size} gains an outcome"),
+            (Subject::Mapping(..), _) => format!("a {} of {size} gains an outcome", self.program()),
             (_, Fault::Outcome) => {
                 format!("a test of {size} has an outcome that {target} allows and {source} forbids")
             }
@@ -143,7 +147,7 @@ impl Surveyed<'_> {
         let mut object =
             json!({ "schema": SCHEMA, "verdict": self.verdict(), "findings": [], "notes": self.notes });
         match self.subject {
-            Subject::Mapping(name, _) => {
+            Subject::Mapping(name, ..) => {
                 [object["table"], object["source"], object["target"]] =
                     [name, self.models[0], self.models[1]].map(Value::from)
             }

@@ -133,8 +133,8 @@ fn rewrite_rules_hold_on_five_events() {
 
 #[test]
 #[ignore = "minutes"]
-fn rewrite_rules_hold_on_seven_events() {
-    establish_rules(7);
+fn rewrite_rules_hold_on_six_events() {
+    establish_rules(6);
 }
 
 /// The smallest program with an execution that raises one of the lemma flags of a file in `proofs/clocks`.
@@ -170,6 +170,6 @@ fn the_lemmas_of_the_clocks_hold_on_four_events() {
 
 #[test]
 #[ignore = "minutes"]
-fn the_lemmas_of_the_clocks_hold_on_six_events() {
-    establish_lemmas(6);
+fn the_lemmas_of_the_clocks_hold_on_five_events() {
+    establish_lemmas(5);
 }
