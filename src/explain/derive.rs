@@ -209,8 +209,9 @@ impl<'a> Deriver<'a> {
             _ => return whole(Trail::default()),
         };
         if self.shapes.is_defined(node) && !trail.links.is_empty() {
-            // Of the names that nest around one and the same chain, the outermost is kept.
-            if matches!(&trail.links[..], [only] if !only.inner.links.is_empty()) {
+            // Of the names that nest around one and the same chain, the outermost is kept, and `fr`.
+            if matches!(&trail.links[..], [only] if !only.inner.links.is_empty() && only.overwritten_source(self.shapes.model).is_none())
+            {
                 let mut inner = trail.links.remove(0).inner;
                 inner.append(trail);
                 trail = inner;
