@@ -155,6 +155,12 @@ impl Search<'_> {
                 let queries = queries.into_iter().filter(|&query| asked.insert(query)).collect();
                 self.investigate(&mut session, &mut known, key, queries)?;
             }
+            let unsettled = known
+                .unsettled
+                .iter()
+                .filter(|(property, _)| *property == Property::Race)
+                .map(|(_, subject)| subject);
+            session.judged.extend(known.racy.iter().chain(unsettled).cloned());
             if let Err(Halt::Stop(stop)) = end {
                 let is_out_of_runs = first_work.is_some() && session.work > session.work_limit;
                 let reason = "there are too many executions to follow; try a smaller --grid or --block, or fix more with --arg";
@@ -164,7 +170,7 @@ impl Search<'_> {
             if !session.trail.advance() {
                 break;
             }
-            if self.wanted.iter().all(|&property| known.fails(property)) && self.mode.is_replay {
+            if self.wanted.iter().all(|&property| known.fails(property)) && self.mode.loops != Loops::Close {
                 return Ok(known);
             }
             let further = if known.findings.is_empty() && !self.mode.is_replay && !self.mode.racy_reads {
@@ -269,7 +275,7 @@ impl Search<'_> {
                     (mode.precision.stored_values, mode.orders_fences);
                 return Err(Refined);
             }
-            if replayed.doubt(property).is_none() {
+            if fill.is_none() && replayed.doubt(property).is_none() {
                 break;
             }
         }

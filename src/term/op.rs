@@ -4,11 +4,13 @@
 pub type Width = u8;
 
 /// The value with all `width` bits set.
+#[inline]
 pub fn mask(width: Width) -> u64 {
     u64::MAX >> (64 - width)
 }
 
 /// Reads a value of `width` bits as two's complement.
+#[inline]
 pub fn signed(value: u64, width: Width) -> i64 {
     (value as i64) << (64 - width) >> (64 - width)
 }

@@ -11,6 +11,7 @@ mod engine;
 mod explain;
 mod fuzz;
 mod kernel_differential;
+mod kernels;
 mod language;
 mod lower;
 mod mapping;

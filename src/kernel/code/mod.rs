@@ -343,6 +343,33 @@ impl<'a> Code<'a> {
         self.steps.iter().filter_map(Step::operation).any(test)
     }
 
+    /// Whether all synchronisation is such that a thread which exits at once only takes its own accesses away.
+    pub fn ignores_exits(&self) -> bool {
+        use Operation::*;
+        self.steps.iter().all(|step| match (&step.action, step.operation()) {
+            (Action::Stop(stop), _) => **stop == Stop::Exit,
+            (Action::Do(at), Some(Barrier { kind, .. })) => {
+                kind == crate::isa::BarrierKind::Sync && at.kind.operands().len() <= 1
+            }
+            (_, Some(operation)) => {
+                !step.synchronises
+                    || matches!(
+                        operation,
+                        ControlBarrier(_) | WarpBarrier | Fence(_) | Commit(_) | Wait(_) | WaitAll
+                    )
+            }
+            _ => true,
+        })
+    }
+
+    /// Whether a thread at this step exits with no more ado.
+    pub fn exits_at(&self, mut pc: Pc) -> bool {
+        while let Action::Jump(Edge { to, heads: None }) = self.steps[pc].action {
+            pc = to;
+        }
+        matches!(self.steps[pc].action, Action::Stop(Stop::Exit))
+    }
+
     /// Whether any step can stop the threads of a block or more until others arrive.
     pub fn has_barriers(&self) -> bool {
         use Operation::*;

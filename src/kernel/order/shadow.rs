@@ -5,7 +5,7 @@ use std::ops::Range;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Family, Operations, Record, Viewer};
+use super::{Family, Flavour, Operations, Record, Stamp, Viewer};
 use crate::isa::{Proxy, Scope};
 
 /// The bytes in a cell: the widest access of one thread.
@@ -23,6 +23,7 @@ struct Entry {
 
 #[derive(Default)]
 struct Cell {
+    granule: i64,
     reads: Vec<Entry>,
     writes: Vec<Entry>,
     /// Accesses that are all atomic with each other, whichever threads made them.
@@ -41,6 +42,30 @@ pub struct Shadow {
     /// The number of entries added since the last sweep, and the number that survived it.
     added: usize,
     survivors: usize,
+    /// Plain reads of cells that held no write. They go into the cells only if a write comes before they are swept.
+    deferred: Vec<DeferredRead>,
+    /// By index in its block, each thread's latest among them.
+    latest: Vec<Option<Stamp>>,
+    /// For each low cell, [`WRITTEN`] and [`DEFERRED`].
+    marks: Vec<u8>,
+}
+
+/// The cell may hold something other than plain reads.
+const WRITTEN: u8 = 1;
+/// The cell has a deferred read.
+const DEFERRED: u8 = 2;
+const MAX_DEFERRED: usize = 1 << 20;
+
+#[derive(Clone, Copy)]
+struct DeferredRead {
+    stamp: Stamp,
+    pc: u32,
+    granule: u16,
+    bytes: u16,
+}
+
+fn plain_read(stamp: Stamp, pc: u32) -> Record {
+    Record { thread: stamp.agent, time: stamp.time, pc, detail: 0, flavour: Flavour::READ }
 }
 
 impl Shadow {
@@ -55,7 +80,7 @@ impl Shadow {
             self.sparse.entry(granule).or_insert(0)
         };
         if *number == 0 {
-            self.cells.push(Cell::default());
+            self.cells.push(Cell { granule, ..Cell::default() });
             *number = self.cells.len() as u32;
         }
         let cell = &mut self.cells[*number as usize - 1];
@@ -65,9 +90,52 @@ impl Shadow {
         cell
     }
 
+    #[inline]
+    fn mark(&mut self, granule: usize) -> &mut u8 {
+        if self.marks.len() <= granule {
+            self.marks.resize((granule + 1).next_power_of_two(), 0);
+        }
+        &mut self.marks[granule]
+    }
+
+    /// Adds an aligned plain read by a thread of the memory's own block, if there is no write to compare it with.
+    #[inline]
+    pub fn defer_read(&mut self, stamp: Stamp, pc: u32, offset: u32, bytes: u32) -> bool {
+        let (granule, index) = (offset / GRANULE as u32, stamp.agent.index());
+        if self.deferred.len() >= MAX_DEFERRED {
+            self.file_deferred();
+        }
+        if i64::from(granule) >= DENSE_CELLS || *self.mark(granule as usize) & WRITTEN != 0 {
+            return false;
+        }
+        self.marks[granule as usize] = DEFERRED;
+        if self.latest.len() <= index {
+            self.latest.resize(index + 1, None);
+        }
+        self.latest[index] = Some(stamp);
+        let bytes = (((1u32 << bytes) - 1) << (offset % GRANULE as u32)) as u16;
+        self.deferred.push(DeferredRead { stamp, pc, granule: granule as u16, bytes });
+        true
+    }
+
+    fn file_deferred(&mut self) {
+        self.added += self.deferred.len();
+        for at in 0..self.deferred.len() {
+            let DeferredRead { stamp, pc, granule, bytes } = self.deferred[at];
+            push(&mut self.cell(granule.into()).reads, Entry { record: plain_read(stamp, pc), bytes });
+        }
+        self.drop_deferred();
+    }
+
+    fn drop_deferred(&mut self) {
+        self.deferred.clear();
+        self.latest.clear();
+        self.marks.iter_mut().for_each(|mark| *mark &= !DEFERRED);
+    }
+
     /// The number of cells ever touched.
     pub fn size(&self) -> usize {
-        self.cells.len()
+        self.cells.len() + self.deferred.len().min(1)
     }
 
     /// Adds an access, and calls `unordered` with each earlier one that overlaps it and is not ordered
@@ -92,6 +160,12 @@ impl Shadow {
             let (low, high) = ((range.start - base).max(0), (range.end - base).min(GRANULE));
             let bytes = ((1u32 << high) - (1 << low)) as u16;
             self.added += 1;
+            if (flavour.writes || flavour.is_strong()) && (0..DENSE_CELLS).contains(&granule) {
+                if *self.mark(granule as usize) & DEFERRED != 0 {
+                    self.file_deferred();
+                }
+                self.marks[granule as usize] = WRITTEN;
+            }
             let cell = self.cell(granule);
             let mut compare = |entries: &mut Vec<Entry>| {
                 let mut has_empty = false;
@@ -120,25 +194,27 @@ impl Shadow {
                 compare(&mut cell.atomics);
                 if flavour.writes { &mut cell.writes } else { &mut cell.reads }
             };
-            if list.len() >= 256 && list.len() == list.capacity() {
-                drop_repeats(list);
-            }
-            list.push(Entry { record, bytes });
+            push(list, Entry { record, bytes });
         }
     }
 
     /// Whether a sweep would cost no more than the additions since the last one did.
     pub fn is_due(&self) -> bool {
-        self.added > self.survivors / 4
+        self.added + self.deferred.len() > self.survivors / 4
     }
 
     /// Whether enough has been added to pay for comparing many threads' clocks.
     pub fn is_crowded(&self) -> bool {
-        self.added > self.survivors + (1 << 14)
+        self.added + self.deferred.len() > self.survivors + (1 << 14)
     }
 
     /// Forgets the accesses that `is_dead` holds for.
     pub fn sweep(&mut self, is_dead: impl Fn(&Record) -> bool) {
+        if self.latest.iter().flatten().all(|&stamp| is_dead(&plain_read(stamp, 0))) {
+            self.drop_deferred();
+        } else {
+            self.file_deferred();
+        }
         (self.added, self.survivors) = (0, 0);
         self.occupied.retain(|&index| {
             let cell = &mut self.cells[index as usize];
@@ -150,9 +226,23 @@ impl Shadow {
                 .iter()
                 .sum();
             self.survivors += left;
+            if cell.writes.is_empty()
+                && cell.atomics.is_empty()
+                && let Some(mark) = self.marks.get_mut(cell.granule as usize)
+            {
+                *mark = 0;
+            }
             left > 0
         });
     }
+}
+
+#[inline]
+fn push(entries: &mut Vec<Entry>, entry: Entry) {
+    if entries.len() >= 256 && entries.len() == entries.capacity() {
+        drop_repeats(entries);
+    }
+    entries.push(entry);
 }
 
 /// Keeps the last of the accesses that one thread made with one instruction, and leaves room to grow.

@@ -180,7 +180,9 @@ impl Run<'_> {
         let details = pair.each_ref().map(|record| self.memories.detail(record));
         let guards = details.map(|detail| detail.map_or(Term::TRUE, |detail| detail.guard));
         if pair.iter().all(is_store) && !self.setup.options.strict {
-            if !pair.iter().all(|record| self.code.steps[record.pc as Pc].keeps_values) {
+            // A mere suspicion can do without them until its replay.
+            let is_certain = guards.into_iter().all(|guard| self.is_certain(guard));
+            if is_certain && !pair.iter().all(|record| self.code.steps[record.pc as Pc].keeps_values) {
                 self.report
                     .needs_values
                     .extend(pair.map(|record| self.code.steps[record.pc as Pc].site.line));
@@ -269,6 +271,16 @@ impl Run<'_> {
                 ),
             );
         }
+        let other_space = Viewer { shared: !viewer.shared, ..viewer };
+        if other_space.follows(&earlier, &self.operations) {
+            let space = if viewer.shared { "global" } else { "shared" };
+            return (
+                "data-race",
+                format!(
+                    "a fence between line {first} and line {second} is restricted to {space} memory; widen it"
+                ),
+            );
+        }
         let synchronisation = match distance {
             _ if [earlier, later].iter().any(|record| self.noun(record.pc as Pc) == "NVSHMEM")
                 && distance == Scope::System =>
@@ -313,6 +325,9 @@ impl Run<'_> {
                 format!(
                     "a wait completes line {first} only for its own thread: put {synchronisation} between that wait and line {second}"
                 )
+            }
+            _ if first == second => {
+                format!("give each thread bytes of its own, or put {synchronisation} between their accesses")
             }
             _ => format!("put {synchronisation} between line {first} and line {second}"),
         };

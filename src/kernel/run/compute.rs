@@ -11,7 +11,7 @@ use crate::program::{Expr, Operand, Pure, Reg, Special};
 use crate::term::{BinaryOp, Term, Width, mask, signed};
 
 /// The lanes that are computed together.
-const ROW: usize = 32;
+pub const ROW: usize = 32;
 type Row = [u64; ROW];
 
 /// Applies an operation to each lane. The match is outside the loops, so that each one is compiled alone.
@@ -50,7 +50,7 @@ impl Run<'_> {
     }
 
     #[inline]
-    fn row(&self, warp: usize, start: usize, operand: Operand) -> Row {
+    pub(super) fn row(&self, warp: usize, start: usize, operand: Operand) -> Row {
         let warp = &self.warps[warp];
         match operand.reg().and_then(|reg| self.code.slots[reg.index()]) {
             Some(slot) => {
@@ -136,7 +136,8 @@ impl Run<'_> {
     /// Excludes the values under which the lane breaks a promise that the program makes.
     pub(super) fn rule_out(&mut self, lane: Lane, broken: Value, what: &str) -> Running {
         let broken = self.symbols().term(broken, 1);
-        match self.symbols().terms.and(lane.guard, broken) {
+        let guard = self.guard(lane);
+        match self.symbols().terms.and(guard, broken) {
             Term::FALSE => {}
             Term::TRUE if self.setup.mode.is_replay => return Err(Halt::Redundant),
             Term::TRUE if self.path == Term::TRUE => {

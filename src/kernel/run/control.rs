@@ -137,7 +137,9 @@ impl<'a> Run<'a> {
         for lane in lanes(self.open_lanes(first.warp, mask, branch.condition))
             .map(|index| Self::sibling(first, index))
         {
-            if self.code.steps[lane.pc].synchronises {
+            if let Some(stays) = self.leave_open(lane, branch) {
+                taken |= u64::from(stays) << lane.index;
+            } else if self.code.steps[lane.pc].synchronises {
                 branch.leaves.iter().for_each(|&id| self.open_loop(lane, id));
                 let stays =
                     branch.leaves.iter().all(|&id| self.code.loops[id].steps.contains(&branch.edges[0].to));
@@ -151,6 +153,32 @@ impl<'a> Run<'a> {
         }
         self.take(first, taken, branch.edges[0])?;
         self.take(first, mask & !taken, branch.edges[1])
+    }
+
+    /// Lets a thread that may exit before it has done anything go on, with all it does under the condition that
+    /// it did not. That spares a run for each thread that may be the first to exit. Returns the side that it takes.
+    fn leave_open(&mut self, lane: Lane, branch: &Branch) -> Option<bool> {
+        let is_idle =
+            !self.threads[lane.thread].has_touched && branch.leaves.is_empty() && !self.setup.mode.is_replay;
+        if !(is_idle && self.setup.may_ignore_exits && self.code.steps[lane.pc].synchronises) {
+            return None;
+        }
+        let stays = branch.edges.iter().position(|edge| self.code.exits_at(edge.to))? == 1;
+        let (condition, symbols) = (self.get(lane, branch.condition), &mut self.session.symbols);
+        let goes_on = symbols.binary(BinaryOp::Eq, condition, Value::Fixed(stays.into()), 1);
+        let (goes_on, thread) = (symbols.term(goes_on, 1), &mut self.threads[lane.thread]);
+        thread.is_there = symbols.terms.and(thread.is_there, goes_on);
+        self.is_abstract = true;
+        Some(stays)
+    }
+
+    /// The condition that a lane executes its step.
+    #[inline]
+    pub(super) fn guard(&mut self, lane: Lane) -> Term {
+        match self.threads[lane.thread].is_there {
+            Term::TRUE => lane.guard,
+            is_there => self.symbols().terms.and(is_there, lane.guard),
+        }
     }
 
     /// Follows every way from a branch to its join, each under its condition. Nothing there synchronises.

@@ -187,7 +187,11 @@ impl Run<'_> {
             }
         };
         let mut halves = [[[Value::Fixed(0); 2]; 4]; 32];
-        for lane in lanes(mask & crate::term::mask(shape.rows)).map(|index| Self::sibling(first, index)) {
+        let mut rows = mask & crate::term::mask(shape.rows);
+        if !stores && !step.moves_data {
+            rows = self.read_quickly(first, rows, args[0], shape.space, 16);
+        }
+        for lane in lanes(rows).map(|index| Self::sibling(first, index)) {
             let (place, matrix, row) =
                 (self.place(lane, self.get(lane, args[0]), shape.space)?, lane.index / 8, lane.index % 8);
             let mut values: SmallVec<[Value; 8]> = SmallVec::new();

@@ -149,7 +149,8 @@ impl Run<'_> {
         }
         // Entries that have the same others unordered before them share their queries.
         let mut by_rivals: Map<_, Vec<usize>> = Map::default();
-        let has_open = entries.iter().any(|entry| entry.footprint.offset.as_fixed().is_none());
+        let has_open = !self.session.judged.contains(&memory_name(self.launch, owner))
+            && entries.iter().any(|entry| entry.footprint.offset.as_fixed().is_none());
         for ((_, block, class), later) in by_clock.into_iter().filter(|_| has_open) {
             self.spend(entries.len() as u64 / 4)?;
             let Entry { record, clock, .. } = &entries[later[0]];

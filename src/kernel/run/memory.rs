@@ -10,9 +10,10 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::atomics::History;
+use super::compute::ROW;
 use super::contents::Contents;
 use super::loose::Log;
-use super::state::{Lane, Status};
+use super::state::{Lane, Status, lanes};
 use super::{Halt, Run, Running};
 use crate::isa::{Operation, Proxy, Scope, Space};
 use crate::kernel::code::{GLOBAL, LOCAL, Roots, SHARED, buffer_root};
@@ -20,6 +21,7 @@ use crate::kernel::launch::{Blocks, BufferId};
 use crate::kernel::order::{Clock, Family, Flavour, OperationId, Record, Shadow, Viewer};
 use crate::kernel::symbolic::{Footprint, Offset, Value};
 use crate::kernel::trace::{Access, Deed};
+use crate::program::Operand;
 use crate::term::{BinaryOp, Term, signed};
 use crate::verdict::Property;
 
@@ -264,7 +266,7 @@ impl Run<'_> {
                 _ => Owner::Elsewhere,
             },
         };
-        Ok(Place { memory: self.memory_of(owner), offset, guard: lane.guard })
+        Ok(Place { memory: self.memory_of(owner), offset, guard: self.guard(lane) })
     }
 
     #[inline]
@@ -280,7 +282,7 @@ impl Run<'_> {
         Ok(Place {
             memory: self.blocks[block].shared,
             offset: Offset { constant, ..address },
-            guard: lane.guard,
+            guard: self.guard(lane),
         })
     }
 
@@ -316,6 +318,7 @@ impl Run<'_> {
             detail,
             flavour,
         };
+        thread.has_touched = true;
         if flavour.writes {
             thread.last_write = Some(record.pc);
         }
@@ -364,6 +367,53 @@ impl Run<'_> {
         unordered
             .into_iter()
             .try_for_each(|(earlier, bytes)| self.collide(lane, place.memory, [earlier, record], bytes))
+    }
+
+    /// Takes the plain reads of a warp in shared memory that need no check, as most in a tiled kernel do not.
+    /// Returns the lanes that are left.
+    pub(super) fn read_quickly(
+        &mut self,
+        first: Lane,
+        mask: u64,
+        address: Operand,
+        space: Space,
+        bytes: u32,
+    ) -> u64 {
+        let (memory, warp) = (self.blocks[first.block].shared, &self.warps[first.warp]);
+        let is_plain = first.guard == Term::TRUE && self.trace.is_none()
+            && self.memories.all[memory].log.is_none()
+            && self.setup.options.shortcuts.retiring;
+        let window = match space {
+            _ if !is_plain || !bytes.is_power_of_two() || bytes > 16 || mask.count_ones() < 4 => return mask,
+            Space::Shared => 0,
+            Space::Generic => SHARED_WINDOW,
+            _ => return mask,
+        };
+        let (size, is_looping, mut left) =
+            (self.launch.shared_bytes.unwrap_or(MAX_SHARED_BYTES), warp.looping != 0, mask);
+        let fixed = mask & !self.open_lanes(first.warp, mask, address);
+        for start in (0..warp.size).step_by(ROW) {
+            let (addresses, shadow) =
+                (self.row(first.warp, start, address), &mut self.memories.all[memory].shadow);
+            let threads = &mut self.threads[first.thread - first.index + start..];
+            for lane in lanes(fixed >> start & u64::from(u32::MAX)) {
+                let (offset, thread) = (addresses[lane].wrapping_sub(window), &mut threads[lane]);
+                let is_valid =
+                    offset < size && offset + u64::from(bytes) <= size && offset & u64::from(bytes - 1) == 0;
+                if is_valid
+                    && thread.is_there == Term::TRUE
+                    && shadow.defer_read(thread.now(), first.pc as u32, offset as u32, bytes)
+                {
+                    left &= !(1 << (start + lane));
+                    thread.has_touched = true;
+                    if is_looping {
+                        thread.note_address(offset);
+                    }
+                }
+            }
+        }
+        self.session.work += 4;
+        left
     }
 
     fn touch_untracked(&mut self, lane: Lane, place: Place, touch: Touch) -> Running {

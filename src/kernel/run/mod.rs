@@ -41,7 +41,7 @@ use super::code::{Code, LoopId, Pc, Precision};
 use super::facts::Rules;
 use super::launch::{Argument, Blocks, BufferId, Launch, point, volume};
 use super::order::{Agent, Operations};
-use super::symbolic::{Offset, Oracle, Origin, Symbols, Value};
+use super::symbolic::{Offset, Oracle, Origin, Parts, Symbols, Value};
 use crate::limits::Stop;
 use crate::term::{BinaryOp, Term, Width};
 use state::{Block, Lane, Status, Thread, Warp, lanes};
@@ -79,13 +79,24 @@ pub struct Setup<'a> {
     pub mode: Mode,
     proxies: memory::Proxies,
     has_fences: bool,
+    /// Whether it makes no difference to the others if a thread that has done nothing exits.
+    may_ignore_exits: bool,
 }
 
 impl<'a> Setup<'a> {
     pub fn new(launch: &'a Launch<'a>, options: &'a Options, rules: Rules, mode: Mode) -> Self {
         let code = Code::new(launch, mode.precision);
         let has_fences = code.has(|operation| matches!(operation, crate::isa::Operation::Fence(_)));
-        Self { launch, options, rules, mode, proxies: memory::Proxies::of(&code), has_fences, code }
+        Self {
+            launch,
+            options,
+            rules,
+            mode,
+            proxies: memory::Proxies::of(&code),
+            has_fences,
+            may_ignore_exits: code.ignores_exits(),
+            code,
+        }
     }
 }
 
@@ -111,6 +122,8 @@ pub struct Session {
     sweeper: super::symbolic::Sweeper,
     pub trail: Trail,
     pub footprints: Footprints,
+    /// The memories about which further queries would tell nothing.
+    pub judged: FxHashSet<String>,
     /// A measure of the time spent, in steps.
     pub work: u64,
     pub work_limit: u64,
@@ -125,6 +138,7 @@ impl Session {
             sweeper: Default::default(),
             trail: Trail::default(),
             footprints: Footprints::default(),
+            judged: FxHashSet::default(),
             work: 0,
             work_limit,
             lessons: Lessons::default(),
@@ -162,6 +176,7 @@ pub struct Run<'a> {
     warps: Vec<Warp>,
     threads: Vec<Thread>,
     block_threads: usize,
+    cluster_blocks: usize,
     ready: VecDeque<usize>,
     memories: memory::Memories,
     operations: Operations,
@@ -175,6 +190,7 @@ pub struct Run<'a> {
     is_conditional: bool,
     /// What has been decided or assumed so far, as one condition and as its parts.
     path: Term,
+    parts: Parts,
     decided: FxHashMap<Term, bool>,
     /// Whether trips have been skipped, so that the run may be no execution.
     is_abstract: bool,
@@ -210,6 +226,8 @@ impl<'a> Run<'a> {
             last_acquisition: None,
             is_conditional: false,
             path: Term::TRUE,
+            parts: Parts::default(),
+            cluster_blocks: volume(setup.launch.cluster) as usize,
             decided: FxHashMap::default(),
             is_abstract: false,
             unknowns: 0,
@@ -387,14 +405,16 @@ impl<'a> Run<'a> {
         let opposite = terms.not(condition);
         if self.decided.insert(condition, holds) != Some(holds) {
             self.decided.insert(opposite, !holds);
-            self.path = terms.and(self.path, if holds { condition } else { opposite });
+            let added = if holds { condition } else { opposite };
+            self.path = terms.and(self.path, added);
+            self.parts.add(&mut self.session.symbols, added);
         }
     }
 
     fn is_possible(&mut self, condition: Term) -> Running<bool> {
         let Session { symbols, oracle, work, .. } = &mut *self.session;
         *work += 50;
-        let whole = symbols.terms.and(self.path, condition);
+        let whole = self.parts.with(symbols, condition);
         Ok(oracle.is_possible(&symbols.terms, whole)?)
     }
 
@@ -408,8 +428,8 @@ impl<'a> Run<'a> {
             return Ok(known);
         }
         let opposite = self.symbols().terms.not(condition);
-        match (self.is_possible(condition)?, self.is_possible(opposite)?) {
-            (false, false) => Err(Halt::Redundant),
+        let can_hold = self.is_possible(condition)?;
+        match (can_hold, !can_hold || self.is_possible(opposite)?) {
             (true, true) => {
                 let holds = preferred == (self.session.trail.choose(2).0 == 0);
                 self.assume(condition, holds);

@@ -34,7 +34,8 @@ impl Run<'_> {
         match operation {
             Load(access) if access.order == Order::Weak && !self.code.steps[first.pc].moves_data => {
                 let touch = Touch::new(Flavour::READ, access.bytes());
-                for lane in lanes(mask).map(|index| Self::sibling(first, index)) {
+                let left = self.read_quickly(first, mask, args[0], access.space, access.bytes());
+                for lane in lanes(left).map(|index| Self::sibling(first, index)) {
                     match self.get(lane, args[0]) {
                         address @ Value::Fixed(_) => self
                             .place(lane, address, access.space)

@@ -12,7 +12,7 @@ use super::memory::MemoryId;
 use super::release::{Published, Release};
 use crate::isa::Scope;
 use crate::kernel::code::Pc;
-use crate::kernel::launch::volume;
+
 use crate::kernel::order::{Agent, Clock, Stamp};
 use crate::kernel::symbolic::Value;
 use crate::program::{Operand, Reg};
@@ -83,6 +83,9 @@ pub struct Thread {
     pub last_write: Option<u32>,
     /// How far it has come within an operation that takes several waits.
     pub stage: u8,
+    /// The condition that it has not exited at once, and whether it has touched memory that can race.
+    pub is_there: Term,
+    pub has_touched: bool,
     /// How many of its atomic reads it has since branched on.
     pub settled_reads: usize,
     /// Whether it has chosen to let a test of an mbarrier fail in this trip.
@@ -105,6 +108,8 @@ impl Thread {
             changes: 0,
             last_write: None,
             stage: 0,
+            is_there: Term::TRUE,
+            has_touched: false,
             settled_reads: 0,
             has_failed_a_test: false,
         }
@@ -261,7 +266,7 @@ impl Run<'_> {
     }
 
     pub(super) fn cluster_size(&self) -> usize {
-        volume(self.launch.cluster) as usize
+        self.cluster_blocks
     }
 
     /// The blocks in the same cluster as `block`, by rank.

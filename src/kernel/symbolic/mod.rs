@@ -2,6 +2,7 @@
 
 mod oracle;
 mod overlap;
+mod path;
 mod polynomial;
 mod sweep;
 
@@ -11,6 +12,7 @@ use smallvec::SmallVec;
 
 pub use oracle::{Oracle, Valuation};
 pub use overlap::{Footprint, Query, Relation, Side};
+pub use path::Parts;
 pub use polynomial::{Offset, Polynomials, Shape};
 pub use sweep::Sweeper;
 
@@ -84,6 +86,8 @@ pub struct Symbols {
     origins: FxHashMap<Term, usize>,
     functions: FxHashMap<Box<str>, u32>,
     twins: FxHashMap<Term, Term>,
+    /// The unknowns in some conditions.
+    supports: FxHashMap<Term, Vec<Term>>,
 }
 
 impl Symbols {

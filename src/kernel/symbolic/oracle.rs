@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{Origin, Query, Symbols};
@@ -12,7 +13,7 @@ use crate::term::{Term, Terms};
 /// Values of unknowns; one that is absent is 0.
 pub type Valuation = FxHashMap<Term, u64>;
 
-/// How long one formula may take if the user sets no time-out.
+/// How long one formula may take, before the search turns to other means.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A witness is sought among numbers of these many bits first: they are found, replayed and read faster.
 const SMALL_WIDTHS: [usize; 5] = [2, 5, 8, 12, 18];
@@ -24,8 +25,30 @@ struct Formula {
 
 impl Formula {
     fn new(deadline: Deadline) -> Self {
-        let deadline = if deadline.is_set() { deadline } else { deadline.within(PATIENCE) };
-        Self { circuit: Circuit::new(deadline), blaster: Blaster::default() }
+        Self { circuit: Circuit::new(deadline.within(PATIENCE)), blaster: Blaster::default() }
+    }
+
+    /// The unknowns of a condition that has been translated, with their bits.
+    fn unknowns(&self, symbols: &Symbols, condition: Term) -> impl Iterator<Item = (Term, &[Lit])> {
+        let unknowns = symbols
+            .terms
+            .postorder(condition, |_| false)
+            .into_iter()
+            .filter(|&term| symbols.origin(term).is_some());
+        unknowns.filter_map(|term| Some((term, self.blaster.translated(term)?)))
+    }
+
+    /// The bits of those that make a launch large.
+    fn sizes(&self, symbols: &Symbols, condition: Term) -> Vec<Vec<Lit>> {
+        use Origin::*;
+        let is_size = |term| {
+            let original = if let Some(&Twin(original)) = symbols.origin(term) { original } else { term };
+            matches!(symbols.origin(original), Some(Argument(_) | Clusters(_) | Cluster(_) | Periods(_)))
+        };
+        self.unknowns(symbols, condition)
+            .filter(|&(term, _)| is_size(term))
+            .map(|(_, bits)| bits.to_vec())
+            .collect()
     }
 
     fn literal(&mut self, terms: &Terms, condition: Term) -> Result<Lit, Stop> {
@@ -34,16 +57,23 @@ impl Formula {
     }
 }
 
+/// That a number has no more than `width` bits.
+fn below(bits: &[Lit], width: usize) -> Vec<Lit> {
+    bits.iter().skip(width).map(|&bit| !bit).collect()
+}
+
 /// Answers the many small questions that arise along the paths of one search.
 pub struct Oracle {
     deadline: Deadline,
     paths: Option<Formula>,
+    /// The number of variables from which a new formula is cheaper than that one.
+    roomy: usize,
     answers: FxHashMap<Term, bool>,
 }
 
 impl Oracle {
     pub fn new(deadline: Deadline) -> Self {
-        Self { deadline, paths: None, answers: FxHashMap::default() }
+        Self { deadline, paths: None, roomy: 0, answers: FxHashMap::default() }
     }
 
     /// Tells a time-out of the user's from a formula that was too hard.
@@ -58,13 +88,18 @@ impl Oracle {
     }
 
     fn solve(&mut self, terms: &Terms, condition: Term) -> Result<bool, Stop> {
-        let is_spent =
-            |formula: &Formula| formula.circuit.size().0 > 60_000 || formula.circuit.check_limits().is_err();
-        let mut formula =
-            self.paths.take().filter(|kept| !is_spent(kept)).unwrap_or_else(|| Formula::new(self.deadline));
+        let is_spent = |formula: &Formula| {
+            formula.circuit.size().0 > self.roomy || formula.circuit.check_limits().is_err()
+        };
+        let kept = self.paths.take().filter(|kept| !is_spent(kept));
+        let is_new = kept.is_none();
+        let mut formula = kept.unwrap_or_else(|| Formula::new(self.deadline));
 
         let answer = formula.literal(terms, condition).and_then(|literal| formula.circuit.solve(&[literal]));
         let answer = answer.map_err(|stop| self.blame(stop))?;
+        if is_new {
+            self.roomy = 2 * formula.circuit.size().0 + 2000;
+        }
         self.paths = Some(formula);
         Ok(answer.is_some())
     }
@@ -90,22 +125,20 @@ impl Oracle {
         let mut formula = Formula::new(self.deadline);
         let relaxed = formula.literal(terms, query.relaxed)?;
         formula.circuit.clause([relaxed]);
-        if formula.circuit.solve(&[])?.is_none() {
+        // Among small numbers, a solution is found without searching through dividers.
+        let small = formula
+            .sizes(symbols, query.relaxed)
+            .iter()
+            .flat_map(|size| below(size, SMALL_WIDTHS[1]))
+            .collect_vec();
+        if formula.circuit.solve(&small)?.is_none()
+            && (small.is_empty() || formula.circuit.solve(&[])?.is_none())
+        {
             return Ok(None);
         }
         let exact = formula.literal(terms, query.exact)?;
         formula.circuit.clause([exact]);
-        let mut unknowns = terms.postorder(query.exact, |_| false);
-        unknowns.retain(|&term| symbols.origin(term).is_some());
-        let bits = |term| formula.blaster.translated(term).expect("the query has been translated");
-        let is_size = |&&term: &&Term| {
-            let original =
-                if let Some(&Origin::Twin(original)) = symbols.origin(term) { original } else { term };
-            use Origin::*;
-            matches!(symbols.origin(original), Some(Argument(_) | Clusters(_) | Cluster(_) | Periods(_)))
-        };
-        let sizes: Vec<&[Lit]> = unknowns.iter().filter(is_size).map(|&term| bits(term)).collect();
-        let below = |size: &[Lit], width: usize| size.iter().skip(width).map(|&bit| !bit).collect::<Vec<_>>();
+        let sizes = formula.sizes(symbols, query.exact);
         let mut found: Option<(Assignment, usize)> = None;
         for width in SMALL_WIDTHS.into_iter().chain([64]) {
             let bounds: Vec<Lit> = sizes.iter().flat_map(|size| below(size, width)).collect();
@@ -123,6 +156,8 @@ impl Oracle {
                 (best, bounds) = (assignment, tighter);
             }
         }
-        Ok(Some(unknowns.iter().map(|&term| (term, best.number(bits(term)))).collect()))
+        Ok(Some(
+            formula.unknowns(symbols, query.exact).map(|(term, bits)| (term, best.number(bits))).collect(),
+        ))
     }
 }
