@@ -13,6 +13,7 @@ use crate::term::{Width, mask, signed};
 /// The most threads in a block.
 pub const MAX_BLOCK_THREADS: u64 = 1024;
 const MAX_CLUSTER_BLOCKS: u64 = 16;
+const GUESSED: &str = "by default; set it with --block";
 const MAX_PES: u32 = 64;
 const MAX_BUFFERS: usize = 4000;
 
@@ -79,6 +80,8 @@ pub struct Launch<'a> {
     /// The blocks along each axis, unless that is open.
     pub grid: [Option<u32>; 3],
     pub block: Dim3,
+    /// Whether nothing states the block.
+    pub is_block_guessed: bool,
     pub cluster: Dim3,
     pub pes: u32,
     pub blocks: Blocks,
@@ -138,6 +141,10 @@ pub fn resolve<'a>(module: &'a Module, options: &Options) -> Result<Vec<Launch<'
     Ok(launches)
 }
 
+fn describe_block(block: Dim3, source: &str) -> String {
+    format!("the size of a block is {}, {source}", show_axes(block, 1))
+}
+
 fn is_chosen(kernel: &Function, options: &Options) -> bool {
     options.kernel.as_ref().is_none_or(|name| {
         let readable = demangle(&kernel.name);
@@ -163,6 +170,7 @@ impl<'a> Launch<'a> {
             kernel,
             grid: [None; 3],
             block: [1; 3],
+            is_block_guessed: false,
             cluster: options.cluster.map(|extent| extent.0).or(kernel.attributes.cluster).unwrap_or([1; 3]),
             pes: 1,
             blocks: Blocks::All,
@@ -191,9 +199,10 @@ impl<'a> Launch<'a> {
         };
         let (block, source) = stated(options.block, host.and_then(|host| host.block))
             .or(kernel.attributes.block.map(|block| (block, "as the kernel requires")))
-            .unwrap_or_else(|| (self.default_block(), "by default; set it with --block"));
+            .unwrap_or_else(|| (self.default_block(), GUESSED));
         self.block = block;
-        self.assumptions.push(format!("the size of a block is {}, {source}", show_axes(block, 1)));
+        self.is_block_guessed = source == GUESSED;
+        self.assumptions.push(describe_block(block, source));
         match stated(options.grid, host.and_then(|host| host.grid)) {
             Some((grid, source)) => {
                 self.grid = grid.map(Some);
@@ -248,6 +257,18 @@ impl<'a> Launch<'a> {
             (true, ..) => [8, 8, 1],
             _ => [two_warps, 1, 1],
         }
+    }
+
+    /// The same launch with one warp in a block, if the block is a guess at more than that along x alone.
+    pub fn with_one_warp(&self) -> Option<Self> {
+        let block = [self.warp_size() as u32, 1, 1];
+        let assumptions =
+            [describe_block(block, GUESSED)].into_iter().chain(self.assumptions[1..].iter().cloned());
+        (self.is_block_guessed && self.block[0] > block[0]).then(|| Self {
+            block,
+            assumptions: assumptions.collect(),
+            ..self.clone()
+        })
     }
 
     /// The grid, if no axis is open.

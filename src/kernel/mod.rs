@@ -43,7 +43,13 @@ pub fn check(module: &Module, model: &Model, options: &Options) -> Result<Outcom
     let launches = launch::resolve(module, options)?;
     let mut all = Outcome { notes: module.notes.clone(), ..Outcome::default() };
     for launch in &launches {
-        let outcome = strategy::check(launch, model, options);
+        let mut outcome = strategy::check(launch, model, options);
+        // A guess that does not fit the kernel's shared memory is the guess's fault.
+        if outcome.findings.iter().any(|finding| finding.class == run::OUT_OF_BOUNDS)
+            && let Some(smaller) = launch.with_one_warp()
+        {
+            outcome = strategy::check(&smaller, model, options);
+        }
         let name = demangle(&launch.kernel.name);
         let label = |text: String| if launches.len() > 1 { format!("{name}: {text}") } else { text };
         for (property, verdict) in outcome.results {

@@ -28,6 +28,7 @@ const FURTHER_WORK: u64 = 60_000_000;
 const FURTHER_RUNS: u64 = 40;
 /// The same once something has been found, and for a replay.
 const SHORT_WORK: u64 = 4_000_000;
+const FEW_RUNS: u64 = 3;
 const LONGEST_REPLAY: u64 = 200_000_000;
 /// How many ways a replay fills the memory that the solver has left open.
 const FILLS: u32 = 4;
@@ -173,14 +174,13 @@ impl Search<'_> {
             if self.wanted.iter().all(|&property| known.fails(property)) && self.mode.loops != Loops::Close {
                 return Ok(known);
             }
-            let further = if known.findings.is_empty() && !self.mode.is_replay && !self.mode.racy_reads {
-                FURTHER_WORK
-            } else {
-                SHORT_WORK
-            };
-            session.work_limit = *first_work.get_or_insert(session.work)
-                * if self.mode.is_replay { 2 } else { FURTHER_RUNS }
-                + further;
+            let is_aside = !known.findings.is_empty() || self.mode.is_replay || self.mode.racy_reads;
+            let is_last_resort = known.has_open_loops
+                && self.mode.loops != Loops::Close
+                && self.options.shortcuts.closing_loops;
+            let runs = if self.mode.is_replay || is_last_resort { FEW_RUNS } else { FURTHER_RUNS };
+            session.work_limit = *first_work.get_or_insert(session.work) * runs
+                + if is_aside || is_last_resort { SHORT_WORK } else { FURTHER_WORK };
         }
         if self.launch.blocks == Blocks::Any {
             known.report.assumptions.insert(NO_OVERFLOW.into());

@@ -171,7 +171,7 @@ impl<'a> Code<'a> {
                 moves_data: false,
                 is_followed: false,
                 synchronises: false,
-                keeps_values: precision.stored_values.contains(site.line),
+                keeps_values: false,
                 is_dependent: false,
                 reads: 0,
                 writes: 0,
@@ -185,6 +185,7 @@ impl<'a> Code<'a> {
                     step.writes = pointers.touched(&effects.writes, args);
                     let touched = step.reads | step.writes;
                     step.variable = pointers.only_variable(touched & SHARED);
+                    step.keeps_values = slice.compares(instruction, step.writes);
                     step.moves_data = slice.moves_data(instruction, pointers);
                     step.is_followed = effects.is_strong
                         && step.moves_data

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::effects::effects;
 use super::flow::Flow;
-use super::pointers::{LOCAL, Pointers, Roots, SHARED};
+use super::pointers::{GLOBAL, LOCAL, Pointers, Roots, SHARED};
 use super::{Lines, Precision};
 use crate::isa::{NvshmemCall, Operation};
 use crate::program::{Function, Instruction, Kind, Operand, Stop, Terminator};
@@ -21,6 +21,8 @@ pub struct Slice {
     /// By block: what its branch controls.
     pub regions: Vec<FxHashSet<usize>>,
     stored_values: Lines,
+    /// The buffers that those stores write. A query covers all stores to a buffer, so it needs all their values.
+    compared: Roots,
     keeps_all: bool,
     changed: bool,
 }
@@ -36,6 +38,7 @@ impl Slice {
             written: SHARED,
             valued: if precision.slicing { 0 } else { Roots::MAX },
             stored_values: precision.stored_values,
+            compared: 0,
             decisive: vec![false; kernel.blocks.len()],
             regions: regions.collect(),
             keeps_all: !precision.slicing,
@@ -43,7 +46,9 @@ impl Slice {
         };
         for instruction in kernel.instructions() {
             if let Kind::Machine { operation, args, .. } = &instruction.kind {
-                slice.written |= pointers.touched(&effects(*operation, args.len()).writes, args);
+                let writes = pointers.touched(&effects(*operation, args.len()).writes, args);
+                slice.written |= writes;
+                slice.compared |= if slice.compares(instruction, writes) { writes & GLOBAL } else { 0 };
             }
         }
         // A loop is kept even if it computes nothing, since it may not end.
@@ -96,14 +101,22 @@ impl Slice {
             }
     }
 
+    /// Whether the values that an instruction writes to some memories are compared with others'.
+    pub fn compares(&self, instruction: &Instruction, writes: Roots) -> bool {
+        writes & self.compared != 0 || writes != 0 && self.stored_values.contains(instruction.site.line)
+    }
+
     /// Whether the data that an operation moves is needed.
     pub fn moves_data(&self, instruction: &Instruction, pointers: &Pointers) -> bool {
         let Kind::Machine { operation, args, .. } = &instruction.kind else { return false };
         let waits = matches!(operation, Operation::Nvshmem(nvshmem)
             if matches!(nvshmem.call, NvshmemCall::WaitUntil | NvshmemCall::WaitUntilAll));
         let writes = pointers.touched(&effects(*operation, args.len()).writes, args);
-        let is_compared = writes != 0 && self.stored_values.contains(instruction.site.line);
-        waits || is_compared || self.uses_results(instruction) || writes & self.valued != 0
+
+        waits
+            || self.compares(instruction, writes)
+            || self.uses_results(instruction)
+            || writes & self.valued != 0
     }
 
     fn need_operands(&mut self, instruction: &Instruction, pointers: &Pointers) {

@@ -271,9 +271,9 @@ impl Run<'_> {
                 ),
             );
         }
-        let other_space = Viewer { shared: !viewer.shared, ..viewer };
+        let other_space = Viewer { home: viewer.home.xor(Some(viewer.block)), ..viewer };
         if other_space.follows(&earlier, &self.operations) {
-            let space = if viewer.shared { "global" } else { "shared" };
+            let space = if owner.is_shared() { "global" } else { "shared" };
             return (
                 "data-race",
                 format!(

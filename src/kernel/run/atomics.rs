@@ -12,9 +12,9 @@ use super::memory::{MemoryId, Place, Touch};
 use super::release::{Published, Reach, Release};
 use super::state::{Lane, Status};
 use super::trail::ChoiceId;
-use super::{Halt, Run, Running};
+use super::{Run, Running};
 use crate::isa::{Order, RmwOp};
-use crate::kernel::code::{LoopId, Pc};
+use crate::kernel::code::Pc;
 use crate::kernel::order::{Clock, Family, Flavour, Plane, Record, Stamp};
 use crate::kernel::symbolic::{Origin, Value};
 use crate::term::{BinaryOp, Width};
@@ -22,17 +22,17 @@ use crate::term::{BinaryOp, Width};
 /// The writes to one location, in coherence order. The first is what it held before.
 pub struct History {
     bytes: u32,
-    writes: Vec<Write>,
+    pub writes: Vec<Write>,
     /// The reads that cannot yet choose to wait.
-    reads: Vec<(Stamp, ChoiceId)>,
+    pub reads: Vec<(Stamp, ChoiceId)>,
     /// For a read, a later write of its thread that does not depend on it, and so may take effect first.
     overtakers: Vec<(Stamp, Location, u32)>,
 }
 
-struct Write {
+pub struct Write {
     /// Writes are numbered in the order that the run makes them.
-    number: u32,
-    value: Value,
+    pub number: u32,
+    pub value: Value,
     by: Option<(Stamp, Flavour)>,
     readers: Vec<Stamp>,
     /// Whether it is the write of a read-modify-write that read the one before it.
@@ -73,30 +73,22 @@ pub struct Atomic<'v> {
     pub observes: bool,
 }
 
-type Location = (MemoryId, i64);
+pub type Location = (MemoryId, i64);
 
 /// A read in a trip that may turn out to be idle.
 #[derive(Clone, Copy)]
-struct Seen {
-    location: Location,
-    number: u32,
-    value: Value,
+pub struct Seen {
+    pub location: Location,
+    pub number: u32,
+    pub value: Value,
     /// The first write that it could have read.
-    since: u32,
-    reader: Stamp,
+    pub since: u32,
+    pub reader: Stamp,
     /// Whether the thread uses the value, and goes on whatever it is.
     is_used: bool,
 }
 
-/// The state at the start of a trip.
-pub struct Idle {
-    carried: Vec<Value>,
-    changes: u32,
-    clock: Clock,
-    seen: usize,
-}
-
-enum Wake {
+pub enum Wake {
     /// Any of these locations gets a write from this number on, of another value if one is given.
     Writes(Vec<(Location, Option<Value>)>, u32),
     /// [`State::changes`] is no longer this.
@@ -109,13 +101,13 @@ enum Wake {
 pub struct State {
     /// How many times any needed value has changed.
     pub changes: u32,
-    writes: u32,
+    pub writes: u32,
     sleepers: Vec<(Lane, Pc, Wake)>,
     /// For a thread that has waited, the first write that it may read.
-    since: FxHashMap<usize, u32>,
+    pub since: FxHashMap<usize, u32>,
     /// The threads that wait because they have spun, not by choice.
     spinners: FxHashSet<usize>,
-    seen: FxHashMap<usize, Vec<Seen>>,
+    pub seen: FxHashMap<usize, Vec<Seen>>,
     /// The sequentially consistent operations so far: what they hand on, and those that cannot yet wait.
     total_order: Rc<Published>,
     fences: Vec<(Stamp, Option<ChoiceId>)>,
@@ -217,7 +209,7 @@ impl Run<'_> {
         }
     }
 
-    fn sleep(&mut self, lane: Lane, status: Status, resume: Pc, wake: Wake) {
+    pub(super) fn sleep(&mut self, lane: Lane, status: Status, resume: Pc, wake: Wake) {
         self.threads[lane.thread].status = status;
         self.atomics.sleepers.push((lane, resume, wake));
     }
@@ -545,69 +537,5 @@ impl Run<'_> {
         let release = self.release(lane, reach);
         Rc::make_mut(&mut self.atomics.total_order).add(&release, self.launch.warp_size());
         true
-    }
-
-    fn trip_state(&self, lane: Lane, id: LoopId) -> Idle {
-        let (shape, thread) = (&self.code.loops[id], &self.threads[lane.thread]);
-        Idle {
-            carried: shape.others.iter().map(|&reg| self.get(lane, reg.into())).collect(),
-            changes: if shape.meets { self.blocks[lane.block].changes } else { thread.changes },
-            clock: thread.clock.clone(),
-            seen: self.atomics.seen.get(&lane.thread).map_or(0, Vec::len),
-        }
-    }
-
-    pub(super) fn start_trip(&mut self, lane: Lane, id: LoopId) {
-        self.loop_state(lane, id).idle = Some(self.trip_state(lane, id));
-    }
-
-    /// Ends a trip. If it has changed nothing, so would the next, and the lane sleeps until memory changes.
-    pub(super) fn spins(&mut self, lane: Lane, id: LoopId) -> Running<bool> {
-        let (shape, now) = (&self.code.loops[id], self.trip_state(lane, id));
-        let before = self.loop_state(lane, id).idle.take();
-        // What one thread carries can reach the others at the next barrier.
-        if shape.meets && before.as_ref().is_some_and(|before| before.carried != now.carried) {
-            self.note_change(lane);
-        }
-        let before = before.filter(|before| before.carried == now.carried && before.changes == now.changes);
-        let seen = before
-            .as_ref()
-            .zip(self.atomics.seen.get(&lane.thread))
-            .map_or(Vec::new(), |(before, seen)| seen[before.seen..].to_vec());
-        let has_failed = std::mem::take(&mut self.threads[lane.thread].has_failed_a_test);
-        let Some(before) = before.filter(|_| !shape.meets || !seen.is_empty()) else {
-            self.loop_state(lane, id).idle = Some(now);
-            return Ok(false);
-        };
-        if has_failed || seen.iter().any(|seen| self.is_stale(seen)) {
-            return Err(Halt::Redundant);
-        }
-        let next = self.atomics.writes + 1;
-        if let ([only], false) = (&seen[..], shape.meets) {
-            // The trip might as well not have happened, and waiting at its read need not be tried too.
-            self.threads[lane.thread].clock = before.clock;
-            if let Some(history) = self.memories.all[only.location.0].histories.get_mut(&only.location.1) {
-                history.reads.retain(|read| read.0 != only.reader);
-            }
-            self.atomics.since.insert(lane.thread, next);
-            self.atomics.spinners.insert(lane.thread);
-        }
-        self.start_trip(lane, id);
-        let wake = match seen.is_empty() {
-            true => Wake::Change(self.atomics.changes),
-            false => Wake::Writes(seen.iter().map(|seen| (seen.location, Some(seen.value))).collect(), next),
-        };
-        self.atomics.has_waited = true;
-        self.sleep(lane, Status::Spinning(shape.steps.end - 1), shape.steps.start, wake);
-        Ok(true)
-    }
-
-    /// Whether a read could have taken a later write of another value, as it does in another run.
-    fn is_stale(&self, seen: &Seen) -> bool {
-        let Some(history) = self.memories.all[seen.location.0].histories.get(&seen.location.1) else {
-            return false;
-        };
-        let mut later = history.writes.iter().skip_while(|write| write.number != seen.number);
-        later.any(|write| write.number >= seen.since && write.value != seen.value)
     }
 }

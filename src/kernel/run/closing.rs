@@ -1,4 +1,4 @@
-//! Loops whose trip count is open, and loops that spin.
+//! Loops whose trip count is open.
 //!
 //! To close a loop, a thread *jumps*: it skips any number of whole periods, by advancing the loop's counters
 //! and forgetting whatever else does not repeat. It then runs one period, jumps further, and runs another.
@@ -8,8 +8,8 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::atomics::Idle;
 use super::compute::operands;
+use super::spins::Idle;
 use super::state::{Lane, Status};
 use super::{Halt, Loops, Run, Running};
 use crate::kernel::code::{Action, Loop, LoopId};
@@ -32,6 +32,8 @@ pub struct Plan {
     period: u32,
     /// The carried registers, other than counters, that do not repeat.
     forgotten: FxHashSet<Reg>,
+    /// Those among them in which threads that agree before a period may differ after it.
+    drifting: FxHashSet<Reg>,
 }
 
 #[derive(Default)]
@@ -46,6 +48,8 @@ pub struct LoopState {
     counters: Vec<(Value, Value)>,
     others: Vec<Value>,
     skipped: Option<Term>,
+    /// The forgotten registers in which threads are taken to go on agreeing, as they stood after the last jump.
+    agreed: Vec<(Reg, Value)>,
     pub idle: Option<Idle>,
 }
 
@@ -219,6 +223,7 @@ impl Run<'_> {
         // The first trip's addresses include those before the loop, which no jump needs to repeat.
         let starts = cycles[..others.len()].iter().flatten().map(|&(_, from)| from as u32 + 1);
         let plan = Plan {
+            drifting: FxHashSet::default(),
             start: starts.max().unwrap_or(1),
             period: (1..=count / 2).find(divides).unwrap_or(1) as u32,
             forgotten: others
@@ -234,6 +239,13 @@ impl Run<'_> {
 
     /// Checks, after a period, that what a jump keeps has come back: some registers, and what the others point into.
     fn verify(&mut self, lane: Lane, id: LoopId, forgets: &dyn Fn(Reg) -> bool) -> Running {
+        for (reg, before) in std::mem::take(&mut self.loop_state(lane, id).agreed) {
+            let now = self.get(lane, reg.into());
+            if *self.successors.entry(before).or_insert(now) != now {
+                self.session.lessons.plans.entry(id).and_modify(|plan| plan.drifting.extend([reg]));
+                return Err(Halt::Restart);
+            }
+        }
         let before = self.loop_state(lane, id).others.clone();
         for (&reg, before) in self.code.loops[id].others.iter().zip(before) {
             let now = self.get(lane, reg.into());
@@ -290,7 +302,20 @@ impl Run<'_> {
             self.set(lane, reg, now);
         }
         for &reg in shape.others.iter().filter(|&&reg| forgets(reg)) {
-            let value = match self.base_of(reg, self.get(lane, reg.into())) {
+            let old = self.get(lane, reg.into());
+            let plan = self.session.lessons.plans.get(&id).filter(|_| !self.is_conditional);
+            let keeps_agreement = plan.is_some_and(|plan| !plan.drifting.contains(&reg));
+            let value = match self.base_of(reg, old) {
+                0 if keeps_agreement => {
+                    let (symbols, width) = (self.symbols(), widths[reg.index()]);
+                    let (function, args) =
+                        (symbols.function("after a jump"), [symbols.term(old, width), skipped].into());
+                    let value = Value::Open(
+                        symbols.unknown(Origin::Applied { function, result: reg.0, args }, width),
+                    );
+                    self.loop_state(lane, id).agreed.push((reg, value));
+                    value
+                }
                 0 => self.fresh(widths[reg.index()]),
                 base => {
                     let offset = self.fresh(40);

@@ -380,7 +380,8 @@ impl Run<'_> {
         bytes: u32,
     ) -> u64 {
         let (memory, warp) = (self.blocks[first.block].shared, &self.warps[first.warp]);
-        let is_plain = first.guard == Term::TRUE && self.trace.is_none()
+        let is_plain = first.guard == Term::TRUE
+            && self.trace.is_none()
             && self.memories.all[memory].log.is_none()
             && self.setup.options.shortcuts.retiring;
         let window = match space {
@@ -459,7 +460,7 @@ impl Run<'_> {
                 );
                 self.raise(
                     Property::Assert,
-                    "out-of-bounds",
+                    super::OUT_OF_BOUNDS,
                     place.guard,
                     &[(thread, lane.pc)],
                     message,

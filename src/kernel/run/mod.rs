@@ -22,6 +22,7 @@ mod nvshmem;
 mod operations;
 mod record;
 mod release;
+mod spins;
 mod state;
 mod tensors;
 mod tickets;
@@ -45,6 +46,9 @@ use super::symbolic::{Offset, Oracle, Origin, Parts, Symbols, Value};
 use crate::limits::Stop;
 use crate::term::{BinaryOp, Term, Width};
 use state::{Block, Lane, Status, Thread, Warp, lanes};
+
+/// The class of an access outside shared memory.
+pub const OUT_OF_BOUNDS: &str = "out-of-bounds";
 
 /// The most threads that are run one by one.
 pub const MAX_THREADS: u64 = 1 << 19;
@@ -185,6 +189,8 @@ pub struct Run<'a> {
     network: nvshmem::Network,
     maps: FxHashMap<(memory::MemoryId, Offset), tensors::TensorMap>,
     resets: tickets::Resets,
+    /// What a period has made of each value that a jump gave to several threads.
+    successors: FxHashMap<Value, Value>,
     last_acquisition: Option<release::Acquisition>,
     /// Whether a lane is between a branch that it follows both ways and its join.
     is_conditional: bool,
@@ -223,6 +229,7 @@ impl<'a> Run<'a> {
             network: nvshmem::Network::default(),
             maps: FxHashMap::default(),
             resets: FxHashMap::default(),
+            successors: FxHashMap::default(),
             last_acquisition: None,
             is_conditional: false,
             path: Term::TRUE,

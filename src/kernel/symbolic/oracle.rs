@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{Origin, Query, Symbols};
 use crate::limits::{Deadline, Stop};
 use crate::sat::{Assignment, Blaster, Circuit, Lit};
-use crate::term::{Term, Terms};
+use crate::term::{Term, Terms, Width};
 
 /// Values of unknowns; one that is absent is 0.
 pub type Valuation = FxHashMap<Term, u64>;
@@ -16,7 +15,7 @@ pub type Valuation = FxHashMap<Term, u64>;
 /// How long one formula may take, before the search turns to other means.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A witness is sought among numbers of these many bits first: they are found, replayed and read faster.
-const SMALL_WIDTHS: [usize; 5] = [2, 5, 8, 12, 18];
+const SMALL_WIDTHS: [Width; 5] = [2, 5, 9, 12, 18];
 
 struct Formula {
     circuit: Circuit,
@@ -28,38 +27,17 @@ impl Formula {
         Self { circuit: Circuit::new(deadline.within(PATIENCE)), blaster: Blaster::default() }
     }
 
-    /// The unknowns of a condition that has been translated, with their bits.
-    fn unknowns(&self, symbols: &Symbols, condition: Term) -> impl Iterator<Item = (Term, &[Lit])> {
-        let unknowns = symbols
-            .terms
-            .postorder(condition, |_| false)
-            .into_iter()
-            .filter(|&term| symbols.origin(term).is_some());
-        unknowns.filter_map(|term| Some((term, self.blaster.translated(term)?)))
-    }
-
-    /// The bits of those that make a launch large.
-    fn sizes(&self, symbols: &Symbols, condition: Term) -> Vec<Vec<Lit>> {
-        use Origin::*;
-        let is_size = |term| {
-            let original = if let Some(&Twin(original)) = symbols.origin(term) { original } else { term };
-            matches!(symbols.origin(original), Some(Argument(_) | Clusters(_) | Cluster(_) | Periods(_)))
-        };
-        self.unknowns(symbols, condition)
-            .filter(|&(term, _)| is_size(term))
-            .map(|(_, bits)| bits.to_vec())
-            .collect()
+    /// Adds a condition for good, and solves.
+    fn require(&mut self, terms: &Terms, condition: Term) -> Result<Option<Assignment>, Stop> {
+        let literal = self.literal(terms, condition)?;
+        self.circuit.clause([literal]);
+        self.circuit.solve(&[])
     }
 
     fn literal(&mut self, terms: &Terms, condition: Term) -> Result<Lit, Stop> {
         let literal = self.blaster.condition(&mut self.circuit, terms, condition);
         self.circuit.check_limits().map(|()| literal)
     }
-}
-
-/// That a number has no more than `width` bits.
-fn below(bits: &[Lit], width: usize) -> Vec<Lit> {
-    bits.iter().skip(width).map(|&bit| !bit).collect()
 }
 
 /// Answers the many small questions that arise along the paths of one search.
@@ -122,42 +100,49 @@ impl Oracle {
 
     fn find_witness(&self, symbols: &Symbols, query: Query) -> Result<Option<Valuation>, Stop> {
         let terms = &symbols.terms;
-        let mut formula = Formula::new(self.deadline);
-        let relaxed = formula.literal(terms, query.relaxed)?;
-        formula.circuit.clause([relaxed]);
-        // Among small numbers, a solution is found without searching through dividers.
-        let small = formula
-            .sizes(symbols, query.relaxed)
-            .iter()
-            .flat_map(|size| below(size, SMALL_WIDTHS[1]))
-            .collect_vec();
-        if formula.circuit.solve(&small)?.is_none()
-            && (small.is_empty() || formula.circuit.solve(&[])?.is_none())
-        {
-            return Ok(None);
-        }
-        let exact = formula.literal(terms, query.exact)?;
-        formula.circuit.clause([exact]);
-        let sizes = formula.sizes(symbols, query.exact);
-        let mut found: Option<(Assignment, usize)> = None;
-        for width in SMALL_WIDTHS.into_iter().chain([64]) {
-            let bounds: Vec<Lit> = sizes.iter().flat_map(|size| below(size, width)).collect();
-            found = formula.circuit.solve(&bounds)?.map(|assignment| (assignment, width));
-            if found.is_some() || bounds.is_empty() {
-                break;
+        let mut unknowns = terms.postorder(query.exact, |_| false);
+        unknowns.retain(|&term| symbols.origin(term).is_some());
+        let sizes: Vec<Term> = unknowns.iter().copied().filter(|&term| is_size(symbols, term)).collect();
+        let widest = sizes.iter().map(|&size| terms.width(size)).max().unwrap_or(0);
+        let solve_within = |width: Width| {
+            let mut formula = Formula::new(self.deadline);
+            // High bits that are constants take most of each multiplier and divider with them.
+            for &size in &sizes {
+                let bits = (0..terms.width(size))
+                    .map(|bit| if bit < width { formula.circuit.fresh() } else { Lit::FALSE });
+                formula.blaster.define(size, bits.collect());
             }
+            let is_possible = formula.require(terms, query.relaxed)?.is_some();
+            Ok::<_, Stop>(is_possible.then_some(formula))
+        };
+        let finish = |mut formula: Formula| {
+            let assignment = formula.require(terms, query.exact)?;
+            let value = |assignment: &Assignment, term| {
+                formula.blaster.translated(term).map_or(0, |bits| assignment.number(bits))
+            };
+            Ok(assignment
+                .map(|assignment| unknowns.iter().map(|&term| (term, value(&assignment, term))).collect()))
+        };
+        let try_width =
+            |width| if width < widest { solve_within(width)?.map_or(Ok(None), &finish) } else { Ok(None) };
+        let try_all = |widths: &[Width]| widths.iter().find_map(|&width| try_width(width).transpose());
+        let (tiny, small) = SMALL_WIDTHS.split_at(2);
+        if let Some(values) = try_all(tiny) {
+            return values.map(Some);
         }
-        let Some((mut best, reached)) = found else { return Ok(None) };
-        // One large number is no reason for the others to be large.
-        let mut bounds: Vec<Lit> = sizes.iter().flat_map(|size| below(size, reached)).collect();
-        for size in sizes.iter().filter(|_| reached > 8) {
-            let tighter = [&bounds[..], &below(size, 8)].concat();
-            if let Ok(Some(assignment)) = formula.circuit.solve(&tighter) {
-                (best, bounds) = (assignment, tighter);
-            }
-        }
-        Ok(Some(
-            formula.unknowns(symbols, query.exact).map(|(term, bits)| (term, best.number(bits))).collect(),
-        ))
+        let Some(whole) = solve_within(widest)? else { return Ok(None) };
+
+        try_all(small).map_or_else(|| finish(whole), |values| values.map(Some))
+    }
+}
+
+/// Whether an unknown makes a launch large when it is.
+fn is_size(symbols: &Symbols, term: Term) -> bool {
+    match symbols.origin(term) {
+        Some(&Origin::Twin(original)) => is_size(symbols, original),
+        origin => matches!(
+            origin,
+            Some(Origin::Argument(_) | Origin::Clusters(_) | Origin::Cluster(_) | Origin::Periods(_))
+        ),
     }
 }
