@@ -15,7 +15,7 @@ use super::trail::ChoiceId;
 use super::{Run, Running};
 use crate::isa::{Order, RmwOp};
 use crate::kernel::code::Pc;
-use crate::kernel::order::{Clock, Family, Flavour, Plane, Record, Stamp};
+use crate::kernel::order::{Family, Flavour, Plane, Record, Stamp};
 use crate::kernel::symbolic::{Origin, Value};
 use crate::term::{BinaryOp, Width};
 
@@ -106,7 +106,7 @@ pub struct State {
     /// For a thread that has waited, the first write that it may read.
     pub since: FxHashMap<usize, u32>,
     /// The threads that wait because they have spun, not by choice.
-    spinners: FxHashSet<usize>,
+    pub spinners: FxHashSet<usize>,
     pub seen: FxHashMap<usize, Vec<Seen>>,
     /// The sequentially consistent operations so far: what they hand on, and those that cannot yet wait.
     total_order: Rc<Published>,

@@ -219,7 +219,7 @@ impl Run<'_> {
         {
             return Ok(());
         }
-        let divides = |period: &usize| cycles.iter().flatten().all(|(own, _)| period % own == 0);
+        let divides = |period: &usize| cycles.iter().flatten().all(|(own, _)| period.is_multiple_of(*own));
         // The first trip's addresses include those before the loop, which no jump needs to repeat.
         let starts = cycles[..others.len()].iter().flatten().map(|&(_, from)| from as u32 + 1);
         let plan = Plan {

@@ -55,7 +55,9 @@ impl Log {
 
 /// What the open cluster does to global memory over all runs: each access, and the paths that make it.
 #[derive(Default)]
-pub struct Footprints(Map<(Owner, Flavour), Map<(Agent, Footprint), Term>>);
+pub struct Footprints(Map<(Owner, Flavour), Accesses>);
+
+type Accesses = Map<(Agent, Footprint), Term>;
 
 /// Orders accesses by their place in their thread, then by thread, so that a selector's bits are an index's.
 fn arrange<T>(items: impl Iterator<Item = T>, thread: impl Fn(&T) -> Agent) -> Vec<T> {
@@ -85,7 +87,7 @@ impl Footprints {
             .flat_map(|(at, first)| self.0.iter().skip(at).map(move |second| [first, second]));
         let conflicting =
             classes.filter(|[(a, _), (b, _)]| a.0 == b.0 && a.1.conflicts_with(b.1, Scope::Device));
-        let query = |both: [(&(Owner, Flavour), &Map<(Agent, Footprint), Term>); 2]| {
+        let query = |both: [(&(Owner, Flavour), &Accesses); 2]| {
             let sides = both.map(|(_, accesses)| arrange(accesses.iter(), |access| access.0.0));
             let footprints =
                 sides.each_ref().map(|side| side.iter().map(|(access, _)| access.1).collect_vec());

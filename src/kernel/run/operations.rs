@@ -19,6 +19,9 @@ use crate::term::{BinaryOp, Term, Width};
 /// others count the elements that are done.
 const IS_ORDERED: u8 = 0x80;
 
+/// The first lane and the mask of each set of lanes that agree on some operands, with their values.
+type Groups<const N: usize> = SmallVec<[(Lane, u64, [Option<u64>; N]); 1]>;
+
 impl Run<'_> {
     /// Executes an operation in the lanes of `mask`, of which `first` is one. Returns the lanes that go on.
     pub(super) fn operate(
@@ -171,7 +174,7 @@ impl Run<'_> {
         first: Lane,
         mask: u64,
         operands: [Option<&Operand>; N],
-    ) -> Running<SmallVec<[(Lane, u64, [Option<u64>; N]); 1]>> {
+    ) -> Running<Groups<N>> {
         let mut groups: SmallVec<[_; 1]> = SmallVec::new();
         if operands.iter().flatten().all(|operand| operand.reg().is_none()) {
             groups.push((first, mask, operands.map(|operand| operand?.constant())));

@@ -279,7 +279,7 @@ impl<'a> Relation<'a> {
         let is_cell = |start, size| {
             terms
                 .as_const(size)
-                .is_some_and(|size| size.is_power_of_two() && terms.known(start).max % size == 0)
+                .is_some_and(|size| size.is_power_of_two() && terms.known(start).max.is_multiple_of(size))
         };
         if sizes[0] == sizes[1] && is_cell(a, sizes[0]) && is_cell(b, sizes[1]) {
             return terms.equal(a, b);
