@@ -136,6 +136,11 @@ trait Editable: Sync {
     /// Groups of additions that may help against some findings, the cheapest first.
     fn remedies(&self, findings: &[Finding]) -> Vec<Vec<Self::Addition>>;
 
+    /// Whether an addition would run on each trip of a loop.
+    fn is_in_loop(&self, _addition: &Self::Addition) -> bool {
+        false
+    }
+
     /// Additions after which `is_mended` holds, for when no remedy is enough.
     fn last_resort(
         &self,

@@ -94,12 +94,14 @@ impl<P: Editable> Mender<'_, P> {
         let remedies = self.program.remedies(&now.outcome.findings).into_iter();
         let remedies = remedies.map(|additions| additions.into_iter().map(Edit::Add).collect());
         // Waiting for a group or two more keeps a pipeline; waiting for all is the last thing to try.
-        let candidates = itertools::chain!(
-            strengthened,
-            self.longer_waits(0..2),
-            remedies,
-            self.longer_waits(2..usize::MAX)
-        );
+        let candidates =
+            itertools::chain!(self.longer_waits(0..2), remedies, self.longer_waits(2..usize::MAX));
+        let is_in_loop = |edit: &Edit<P::Addition>| match edit {
+            Edit::Change(site, _) => self.program.sites()[*site].is_in_loop,
+            Edit::Add(addition) => self.program.is_in_loop(addition),
+        };
+        let candidates =
+            strengthened.into_iter().chain(candidates.sorted_by_key(|more| more.iter().any(is_in_loop)));
         let is_new = |more: &Edits<P>| more.iter().any(|edit| !edits.contains(edit));
         let candidates = candidates.dedup().filter(is_new).map(|more| merge(edits, more)).collect_vec();
         let (mut nearest, mut best) = (self.distance(now)?, None);

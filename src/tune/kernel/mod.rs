@@ -16,7 +16,7 @@ use crate::isa::{
 use crate::kernel::{self, Options};
 use crate::program::{Instruction, Kind, Module, Operand, Vendor};
 use crate::verdict::{Finding, Origin, Property, Verdict};
-use places::{Lines, Place};
+use places::{Lines, Operations, Place};
 
 /// The most places at which each kind of addition is tried.
 const MAX_PLACES: usize = 8;
@@ -103,7 +103,7 @@ fn change_instruction(kind: &mut Kind, change: Change) {
 }
 
 impl Remedy {
-    fn operations(self, module: &Module) -> Vec<(Operation, Vec<Operand>)> {
+    fn operations(self, module: &Module) -> Operations {
         let word = |value| vec![Operand::Const(value, 32)];
         let bare = |operation| (operation, Vec::new());
         let fence = |order, scope| bare(Operation::Fence(Fence::new(order, scope)));
@@ -302,7 +302,10 @@ impl Editable for Kernels<'_> {
             let at = |&place: &Place| recipe.iter().map(|&remedy| (remedy, place)).collect_vec();
             remedies.extend(places.iter().filter(suits).take(MAX_PLACES).map(at));
         }
-        remedies.sort_by_key(|additions: &Vec<(Remedy, Place)>| self.lines.is_in_loop(additions[0].1.line));
+        // In a loop, a wait for everything undoes the pipeline, and so costs more than a barrier.
+        remedies.sort_by_key(|additions: &Vec<(Remedy, Place)>| {
+            additions.iter().any(|it| matches!(it.0, Remedy::Wait(..)) && self.is_in_loop(it))
+        });
         // Fences around a barrier that has none, and before every atomic.
         let around = |is_wanted: fn(&Operation) -> bool, order: [Order; 2], scope| {
             let lines = self.lines.lines_with(is_wanted).into_iter().cartesian_product([false, true]);
@@ -325,6 +328,10 @@ impl Editable for Kernels<'_> {
             Scope::System,
         ));
         remedies
+    }
+
+    fn is_in_loop(&self, (_, place): &Self::Addition) -> bool {
+        self.lines.is_in_loop(place.line)
     }
 
     fn cheaper(&self, &(remedy, place): &Self::Addition) -> Vec<Self::Addition> {

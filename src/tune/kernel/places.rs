@@ -11,6 +11,9 @@ use crate::program::{Block, Function, Instruction, Kind, Module, Operand, Site};
 /// The most pairs of racing lines that places are ranked by.
 const MAX_PAIRS: usize = 32;
 
+/// Operations with their arguments.
+pub type Operations = Vec<(Operation, Vec<Operand>)>;
+
 /// Just before a line of the input, or just after it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Place {
@@ -180,7 +183,7 @@ impl<'a> Lines<'a> {
 }
 
 /// Puts operations at each copy of their places. A line that a reader has spread over several blocks is one copy.
-pub fn insert(function: &mut Function, additions: &[(Place, Vec<(Operation, Vec<Operand>)>)]) {
+pub fn insert(function: &mut Function, additions: &[(Place, Operations)]) {
     let first_lines =
         function.blocks.iter().map(|block| marks(block).next().map(|mark| mark.1.line)).collect_vec();
     let mut is_continued: FxHashMap<usize, u32> = FxHashMap::default();
