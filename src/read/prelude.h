@@ -115,7 +115,7 @@ template <class T> struct same { typedef T type; };
 
 #ifdef __HIP__
 
-static constexpr int warpSize = 64;
+[[maybe_unused]] static constexpr int warpSize = 64;
 
 #define FENCELINE_UPDATE(builtin, ptx, scope) return __hip_atomic_##builtin(at, value, __ATOMIC_RELAXED, scope)
 #define FENCELINE_COMPARE_EXCHANGE(scope)                                                             \
@@ -136,7 +136,7 @@ FENCELINE_BUILTIN void __syncthreads() {
 
 #else
 
-static constexpr int warpSize = 32;
+[[maybe_unused]] static constexpr int warpSize = 32;
 
 // CUDA's atomics are relaxed, whereas clang's builtins for them are sequentially consistent.
 #define FENCELINE_ATOM(opcode, constraint) \

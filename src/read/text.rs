@@ -50,7 +50,10 @@ impl<'a> Text<'a> {
         let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = error.location;
         error.location = InputLocation::Pos(self.start + at);
         let mut error = self.source.syntax_error(error);
-        if !self.as_str()[at..].trim_end().contains('\n') && !self.as_str().trim_end().ends_with('}') {
+        let rest = &self.as_str()[at..];
+        if error.message.starts_with("stack limit") {
+            error.message = "this is nested too deeply".to_owned();
+        } else if rest.trim().is_empty() || !rest.contains('\n') && !rest.ends_with('}') {
             error.message += ". The file seems cut short; copy or generate it again";
         }
         error

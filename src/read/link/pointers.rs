@@ -57,7 +57,9 @@ pub fn classify_parameters(function: &mut Function) {
     if candidates.is_empty() {
         return;
     }
-    let from_parameter = marks(function, candidates);
+    // Unoptimised code keeps its parameters in local memory.
+    let stored = super::promote::stored_values(function);
+    let from_parameter = marks(function, candidates.into_iter().chain(stored.keys().copied()));
     let mut definitions = vec![smallvec::SmallVec::<[&Kind; 1]>::new(); function.registers.len()];
     let (mut sure, mut converted, mut used) = (Vec::new(), Vec::new(), Vec::new());
     sure.extend(
@@ -92,6 +94,7 @@ pub fn classify_parameters(function: &mut Function) {
             if std::mem::replace(&mut is_address[reg.index()], true) {
                 continue;
             }
+            pending.extend(stored.get(&reg).into_iter().flatten());
             for (bases, only_one) in definitions[reg.index()].iter().map(|kind| bases(kind)) {
                 let best =
                     bases.iter().min_by_key(|base| (!known[base.index()], !from_parameter[base.index()]));

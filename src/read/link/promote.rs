@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rustc_hash::FxHashMap;
+
 use super::simplify::written_once;
 use crate::isa::{Access, Operation};
 use crate::program::{BlockId, Expr, Function, Instruction, Kind, LocalId, Operand, Reg};
@@ -54,15 +56,13 @@ fn accessed(kind: &Kind, places: &[Option<Place>]) -> Option<(Place, Access)> {
 /// The byte range of each value of an access.
 fn spans(place: Place, access: Access) -> impl Iterator<Item = (u64, u64)> {
     let bytes = u64::from(access.element_bytes().min(8));
-    (0..u64::from(access.bytes()) / bytes)
-        .map(move |index| (place.offset + index * bytes, place.offset + (index + 1) * bytes))
+    (0..u64::from(access.bytes()) / bytes).map(move |index| {
+        (place.offset.wrapping_add(index * bytes), place.offset.wrapping_add((index + 1) * bytes))
+    })
 }
 
-/// Promotes what it can, and says whether there was anything. That may uncover more addresses.
-pub fn promote_locals(function: &mut Function) -> bool {
-    if function.locals.is_empty() {
-        return false;
-    }
+/// For each register, the place whose address it always holds.
+fn addresses(function: &Function) -> Vec<Option<Place>> {
     let once = written_once(function);
     let mut places = vec![None; once.len()];
     for instruction in function.instructions() {
@@ -70,6 +70,30 @@ pub fn promote_locals(function: &mut Function) -> bool {
             places[result.index()] = address_made(&instruction.kind, function, &places);
         }
     }
+    places
+}
+
+/// For the registers that are loaded from a fixed place in local memory, those that are stored there.
+pub fn stored_values(function: &Function) -> FxHashMap<Reg, Vec<Reg>> {
+    let places = addresses(function);
+    let (mut loaded, mut stored) = (Vec::new(), FxHashMap::<_, Vec<Reg>>::default());
+    for Instruction { kind, .. } in function.instructions() {
+        let Some((place, access)) = accessed(kind, &places) else { continue };
+        let keys = || spans(place, access).map(|span| (place.local, span));
+        loaded.extend(kind.results().iter().copied().zip(keys()));
+        keys()
+            .zip(&kind.operands()[1..])
+            .for_each(|(key, value)| stored.entry(key).or_default().extend(value.reg()));
+    }
+    loaded.into_iter().filter_map(|(reg, key)| Some((reg, stored.get(&key)?.clone()))).collect()
+}
+
+/// Promotes what it can, and says whether there was anything. That may uncover more addresses.
+pub fn promote_locals(function: &mut Function) -> bool {
+    if function.locals.is_empty() {
+        return false;
+    }
+    let places = addresses(function);
     // For each local that can go, the offsets at which some access starts or ends.
     let mut cuts: Vec<_> = function.locals.iter().map(|_| Some(BTreeSet::new())).collect();
     let escape = |cuts: &mut [Option<_>], operands: &[Operand]| {

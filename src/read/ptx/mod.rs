@@ -92,7 +92,10 @@ fn function<'a>(
     });
     let mut code = Assembler { b, unit, frame };
     let mut params = super::parameters::Parameters::new(written.is_kernel);
-    for variable in &written.parameters {
+    let declared = declared_pointers(written.name)
+        .filter(|all| all.len() == written.parameters.len())
+        .unwrap_or_default();
+    for (index, variable) in written.parameters.iter().enumerate() {
         let name = variable.name;
         if written.is_kernel && variable.is_array {
             let (fields, address_taken) = fields_read(written, variable);
@@ -113,7 +116,11 @@ fn function<'a>(
             let registers: Vec<_> =
                 code.passed_widths(&binding).into_iter().map(|width| b.reg(width)).collect();
             code.receive(&binding, &registers.iter().map(|&reg| reg.into()).collect::<Vec<_>>());
-            let kind = variable.points_into.map_or(ParamKind::Scalar, ParamKind::Pointer);
+            let is_pointer = declared.get(index) == Some(&true) && variable.bytes() == Some(8);
+            let kind = variable
+                .points_into
+                .or(is_pointer.then_some(Space::Generic))
+                .map_or(ParamKind::Scalar, ParamKind::Pointer);
             params.push(
                 name,
                 (0..)
@@ -128,6 +135,24 @@ fn function<'a>(
     code.leave();
     let params: Vec<Param> = params.finish(b);
     Ok(Function { params, ..b.take() })
+}
+
+/// Which parameters are pointers, as far as a mangled name tells.
+fn declared_pointers(symbol: &str) -> Option<Vec<bool>> {
+    let signature = cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok()?;
+    let (mut pointers, mut depth, mut is_last) = (Vec::new(), 0, true);
+    for character in signature.strip_suffix(')')?.chars().rev() {
+        if std::mem::take(&mut is_last) {
+            pointers.insert(0, character == '*');
+        }
+        match character {
+            '(' if depth == 0 => return Some(pointers),
+            ')' | '>' | '}' => depth += 1,
+            '(' | '<' | '{' => depth -= 1,
+            _ => is_last = character == ',' && depth == 0,
+        }
+    }
+    None
 }
 
 /// The fields of a kernel's struct parameter, as its loads show them, and whether its address is taken.

@@ -209,6 +209,22 @@ fn ptx_parameters_are_pointers_if_they_are_used_as_addresses() {
 }
 
 #[test]
+fn ptx_pointers_are_known_from_a_mangled_name_and_through_local_memory() {
+    let module = read(
+        ".version 8.0
+        .entry _Z1kP4pairIiiEmm(.param .u64 unused, .param .u64 spilled, .param .u64 count) {
+          .local .align 8 .b8 depot[16]; .reg .b64 a, b, n;
+          ld.param.u64 a, [spilled]; ld.param.u64 n, [count]; st.local.v2.u64 [depot], {n, a};
+          ld.local.u64 b, [depot+8]; ld.local.u64 n, [depot]; st.u64 [b], n;
+          mov.u64 a, depot; st.u64 [b+8], a;
+        }\0",
+    );
+    let is_pointer: Vec<_> =
+        module.functions[0].params.iter().map(|param| param.kind != ParamKind::Scalar).collect();
+    assert_eq!(is_pointer, [true, true, false]);
+}
+
+#[test]
 fn a_zeroed_variable_that_the_device_only_reads_is_the_hosts_to_fill() {
     let module = read(
         ".version 8.0
