@@ -81,6 +81,9 @@ pub fn check(
     settings: &Settings,
 ) -> Result<Vec<Checked>, InputError> {
     let refuse = |message: &str| Err(InputError::whole(source.name(), message));
+    if source.text().trim().is_empty() {
+        return refuse("the source is empty");
+    }
     let compiled = read::is_compiler_output(source).then(|| read::module(source)).transpose()?;
     if compiled.as_ref().is_some_and(|module| module.target.format == Format::Ptx) {
         return refuse("the source is PTX; give the LLVM IR or C first, and the PTX after it");

@@ -554,7 +554,9 @@ fn the_check_lines_of_each_run_are_a_target() {
     );
     assert!(matches!(&checked[1].findings[..], [once] if once.lines.target == [26]));
 
-    for text in [CHECKED_LLVM.to_owned(), CHECKED_LLVM.replace('\n', "\r\n")] {
+    for text in
+        [CHECKED_LLVM.to_owned(), CHECKED_LLVM.replace('\n', "\r\n"), CHECKED_LLVM.replace(": ", ":\u{a0}")]
+    {
         expect_all(&run(&text, None, &quick()), &[(Unsound, "stored value"), (Sound, "taken to be right")]);
     }
 }

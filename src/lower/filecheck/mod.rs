@@ -39,7 +39,7 @@ impl Run {
     fn parse(command: &str) -> Option<Self> {
         let (compiler, checker) = command.rsplit_once("FileCheck")?;
         let words = |text| {
-            str::split(text, [' ', '\t', '='])
+            str::split(text, |c: char| c.is_whitespace() || c == '=')
                 .filter(|word| !word.is_empty())
                 .map(|word| word.trim_matches(['"', '\'']))
                 .collect_vec()

@@ -93,7 +93,7 @@ impl<'a> Variables<'a> {
                     self.0.insert(name, value);
                 }
                 (Rule::variable, &[name]) => text += self.0.get(name).map_or(name, String::as_str),
-                _ => text += piece.as_str(),
+                _ => text += &piece.as_str().replace(char::is_whitespace, " "),
             }
         }
         text

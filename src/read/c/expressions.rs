@@ -28,6 +28,9 @@ const PRECEDENCE: [&[&str]; 10] = [
     &["*", "/", "%"],
 ];
 
+/// The most macros that one function may expand; a few definitions can stand for a huge expression.
+const MAX_EXPANSIONS: usize = 1 << 14;
+
 /// An object's address, in the object's own space.
 #[derive(Clone)]
 pub struct Place(pub Operand, pub Object);
@@ -155,7 +158,11 @@ impl<'a> Reader<'a> {
 
     fn name(&mut self, name: &str) -> Translated<Meaning> {
         if let Some(text) = self.macros.get(name) {
-            return match text.and_then(|text| Grammar::parse(Rule::constant, text).ok()) {
+            self.expansions += 1;
+            return match text
+                .filter(|_| self.expansions <= MAX_EXPANSIONS)
+                .and_then(|text| Grammar::parse(Rule::constant, text).ok())
+            {
                 Some(mut parsed) => self.meaning(child(&mut child(&mut parsed).into_inner())),
                 None => unsupported(format!("the macro `{name}`")),
             };

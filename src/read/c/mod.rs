@@ -8,6 +8,7 @@ mod statements;
 mod types;
 
 use pest::Parser;
+use pest::error::{Error, ErrorVariant};
 use pest::iterators::Pair;
 use rustc_hash::FxHashMap;
 
@@ -69,11 +70,21 @@ struct Reader<'a> {
     /// For each enclosing loop, where `break` and `continue` go.
     loops: Vec<[BlockId; 2]>,
     depth: usize,
+    /// The number of macros that the function has expanded.
+    expansions: usize,
 }
 
 /// Reads a file's functions.
 pub(super) fn read(source: &Source, abi: Abi) -> Result<Unit, InputError> {
-    let mut file = Grammar::parse(Rule::file, source.text()).map_err(|error| source.syntax_error(error))?;
+    let explain = |mut error: Error<Rule>| {
+        // The grammar passes over any text whose brackets match.
+        if let ErrorVariant::ParsingError { .. } = error.variant {
+            let message = "this is neither LLVM IR nor C with matching brackets and semicolons".to_owned();
+            error.variant = ErrorVariant::CustomError { message };
+        }
+        source.syntax_error(error)
+    };
+    let mut file = Grammar::parse(Rule::file, source.text()).map_err(explain)?;
     let mut reader = Reader {
         source,
         abi,
@@ -86,6 +97,7 @@ pub(super) fn read(source: &Source, abi: Abi) -> Result<Unit, InputError> {
         returns: Type::Void,
         loops: Vec::new(),
         depth: 0,
+        expansions: 0,
     };
     reader.unit.module.target.vendor = abi.vendor;
     for item in child(&mut file).into_inner() {
@@ -126,7 +138,7 @@ impl<'a> Reader<'a> {
             ..Function::default()
         };
         let (globals, mut params) = (self.variables.len(), Vec::new());
-        self.b = Builder::new(header);
+        (self.b, self.expansions) = (Builder::new(header), 0);
         let is_new = self.unit.defined.insert(name.as_str().to_owned());
         let body = match find(&node, Rule::block) {
             _ if !is_new => unsupported("a function with several definitions"),
