@@ -103,6 +103,14 @@ impl Lowering<'_, '_> {
                 from_lane(b, &[value], b.with(And, b.with(LShr, b.resize(address, 32), 2), lanes - 1))
             }
             ["ds", "swizzle"] => from_lane(b, first(), swizzled_lane(b, last()?)?),
+            // A nibble for each lane of a row chooses within that row, or within its neighbour.
+            [form @ ("permlane16" | "permlanex16")] => {
+                let [_, source, low, high, ..] = args else { return invalid("arguments are missing") };
+                let choices = b.repack(&[&low.values[..], &high.values[..]].concat(), &[64])[0];
+                let nibble = b.binary(LShr, choices, b.with(Shl, b.resize(b.with(And, lane(), 15), 64), 2));
+                let row = b.with(Xor, b.with(And, lane(), !15), if form == "permlane16" { 0 } else { 16 });
+                from_lane(b, &source.values, b.or(row, b.with(And, b.resize(nibble, 32), 15)))
+            }
             ["permlane64"] => from_lane(b, first(), b.with(And, b.with(Xor, lane(), 32), lanes - 1)),
             ["update" | "mov", "dpp"] => match args {
                 [old, source, controls @ ..] if words[0] == "update" => {

@@ -51,6 +51,26 @@ fn an_asynchronous_load_into_lds_needs_its_wait() {
     assert_eq!([0, 1].map(|pending| race(&kernel(pending), 64, &[])), [Verdict::Holds, Verdict::Fails]);
 }
 
+#[test]
+fn a_permute_across_rows_reads_the_lane_that_its_nibble_names() {
+    let kernel = |low: u32| {
+        format!(
+            r#"target triple = "amdgpu11.00-amd-amdhsa"
+            define amdgpu_kernel void @k(ptr addrspace(1) %out) {{
+              %own = call i32 @llvm.amdgcn.workitem.id.x()
+              %other = call i32 @llvm.amdgcn.permlanex16.i32(i32 poison, i32 %own, i32 {low}, i32 -19088744, i1 true, i1 false)
+              %distance = xor i32 %own, %other
+              store i32 %distance, ptr addrspace(1) %out
+              ret void
+            }}"#
+        )
+    };
+    assert_eq!(
+        [0x7654_3210, 0x7654_3201].map(|low| race(&kernel(low), 32, &[])),
+        [Verdict::Holds, Verdict::Fails]
+    );
+}
+
 /// Every lane stores the position of the warp's largest value. Unless ties are broken, the lanes can disagree.
 #[test]
 fn lanes_that_agree_on_an_argmax_store_one_value() {
