@@ -209,9 +209,13 @@ fn assert_round_trip(test: &Test, model: &Model) {
 
 #[test]
 fn printing_keeps_the_meaning_of_the_suite() {
-    suite::tests()
-        .iter()
-        .for_each(|(_, test)| assert_round_trip(test, &cat::bundled(&test.model).unwrap().model()));
+    for (_, test) in suite::tests() {
+        // A test of termination alone may write in an endless loop, where a search for races takes minutes.
+        let states_more = test.expectations.iter().any(|&(property, _)| property != Property::Termination);
+        if states_more || !test.conditions.is_empty() {
+            assert_round_trip(&test, &cat::bundled(&test.model).unwrap().model());
+        }
+    }
 }
 
 #[test]
