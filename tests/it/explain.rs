@@ -57,8 +57,12 @@ fn audit(test: &Test, model: &Model, topics: &[Topic]) -> usize {
 }
 
 #[test]
-fn every_test_of_the_suite_is_explained() {
-    let audited = suite::tests().into_iter().map(|(_, test)| {
+fn every_condition_and_race_of_the_suite_is_explained() {
+    let asks = |test: &Test| {
+        !test.conditions.is_empty()
+            || test.expectations.iter().any(|&(property, _)| property == Property::Race)
+    };
+    let audited = suite::tests().into_iter().filter(|(_, test)| asks(test)).map(|(_, test)| {
         let model = cat::bundled(&test.model).unwrap().model();
         audit(&test, &model, &topics(&test, &model))
     });

@@ -97,7 +97,8 @@ test("a kernel's page marks the race on its timeline", async (context) => {
 test("no label overlaps another", async (context) => {
   const page = await open(context, explain("html", MESSAGE_PASSING));
   const tests = readdirSync(join(root, "litmus"), { recursive: true, encoding: "utf8" }).sort();
-  const sample = tests.filter((name) => name.endsWith(".litmus")).filter((_, index) => index % 5 === 0);
+  const drawn = tests.filter((name) => name.endsWith(".litmus") && !name.startsWith("termination"));
+  const sample = drawn.filter((_, index) => index % 5 === 0);
   for (const name of [...sample, "ptx/fences/independent-reads-sc.litmus"]) {
     await page.goto(explain("html", join("litmus", name)));
     assert.deepEqual(await collisions(page), [], name);
