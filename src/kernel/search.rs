@@ -222,7 +222,7 @@ impl Search<'_> {
         }
         for query in queries {
             session.work += 20_000;
-            match session.oracle.witness(&session.symbols, query) {
+            match session.oracle.witness(&mut session.symbols, query) {
                 Ok(None) => continue,
                 Ok(Some(values)) => {
                     if !self.replay(&session.symbols, values, property, known)? {

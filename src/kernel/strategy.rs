@@ -14,7 +14,7 @@ use super::launch::{Blocks, Launch, volume};
 use super::run::{Loops, MAX_THREADS, Mode};
 use super::search::{Knowledge, LONGEST_RUN, Search};
 use crate::cat::Model;
-use crate::isa::{Operation, Scope};
+use crate::isa::{Operation, Order, RmwOp, Scope};
 use crate::program::Stop;
 use crate::verdict::{Outcome, Property, Site, Verdict};
 
@@ -82,6 +82,10 @@ pub fn check(launch: &Launch, model: &Model, options: &Options) -> Outcome {
     checker.precision = precision;
     checker.try_all(&attempts, true);
     checker.doubt_racy_values(&code);
+    let is_volatile = |op| matches!(op, Operation::Store(on) if on.volatile && on.order != Order::Weak);
+    if code.has(is_volatile) {
+        checker.notes.push("volatile accesses count as relaxed atomics, so they do not race with each other even if nothing orders them".into());
+    }
     checker.conclude(launch, model, &asked)
 }
 
@@ -111,6 +115,7 @@ fn attempts<'a>(launch: &Launch<'a>, code: &Code, options: &Options) -> Vec<Atte
         covers: true,
     };
     let orders = code.has(|op| match op {
+        Operation::Atomic(_, RmwOp::CompareExchange) => true,
         Operation::Load(on) | Operation::Store(on) | Operation::Atomic(on, _) => {
             on.order.acquires() || on.volatile
         }

@@ -94,8 +94,15 @@ impl Oracle {
     }
 
     /// Values under which a query holds, as small as is easily done.
-    pub fn witness(&self, symbols: &Symbols, query: Query) -> Result<Option<Valuation>, Stop> {
-        self.find_witness(symbols, query).map_err(|stop| self.blame(stop))
+    pub fn witness(&self, symbols: &mut Symbols, query: Query) -> Result<Option<Valuation>, Stop> {
+        let mut all = Valuation::default();
+        for part in symbols.independent(query) {
+            let Some(values) = self.find_witness(symbols, part).map_err(|stop| self.blame(stop))? else {
+                return Ok(None);
+            };
+            all.extend(values);
+        }
+        Ok(Some(all))
     }
 
     fn find_witness(&self, symbols: &Symbols, query: Query) -> Result<Option<Valuation>, Stop> {

@@ -1,9 +1,13 @@
 //! What a run has decided or assumed, in parts that share no unknown.
 
+use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::Symbols;
-use crate::term::Term;
+use super::{Query, Symbols};
+use crate::term::{BinaryOp, Node, Term};
+
+/// The most conjuncts of a query that are sorted into parts.
+const MAX_SPLIT: usize = 600;
 
 #[derive(Default)]
 pub struct Parts(Vec<(FxHashSet<Term>, Term)>);
@@ -16,6 +20,36 @@ impl Symbols {
             self.supports.insert(term, unknowns);
         }
         &self.supports[&term]
+    }
+}
+
+impl Symbols {
+    fn conjuncts(&self, condition: Term) -> Vec<Term> {
+        let is_conjunction = |term| matches!(self.terms.node(term), Node::Binary(BinaryOp::And, ..));
+        let inner = self.terms.postorder(condition, |term| !is_conjunction(term));
+        let operands = inner.into_iter().flat_map(|term| self.terms.node(term).operands());
+        operands.chain([condition]).filter(|&term| !is_conjunction(term)).unique().collect()
+    }
+
+    /// Splits a query into some that share no unknown, so that each can have numbers of its own size.
+    pub(super) fn independent(&mut self, query: Query) -> Vec<Query> {
+        let (exact, relaxed) = (self.conjuncts(query.exact), self.conjuncts(query.relaxed));
+        if exact.len() > MAX_SPLIT {
+            return vec![query];
+        }
+        let mut parts = Parts::default();
+        exact.iter().chain(&relaxed).for_each(|&conjunct| parts.add(self, conjunct));
+        let split = parts.0.into_iter().map(|(unknowns, _)| {
+            let [exact, relaxed] = [&exact, &relaxed].map(|conjuncts| {
+                let is_inside = |&conjunct: &Term| {
+                    self.support(conjunct).first().is_none_or(|unknown| unknowns.contains(unknown))
+                };
+                let inside = conjuncts.iter().copied().filter(is_inside).collect_vec();
+                self.all(inside)
+            });
+            Query { exact, relaxed }
+        });
+        split.collect()
     }
 }
 
