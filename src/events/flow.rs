@@ -13,6 +13,8 @@ pub struct Loop {
     pub body: RangeInclusive<usize>,
     /// The registers that the loop sets and whose values at its head can still matter.
     pub carried: Vec<Reg>,
+    /// Whether any instruction leads out of it.
+    pub has_exit: bool,
 }
 
 /// The loops of a thread, outer ones first. `watched` registers are read at its end.
@@ -49,7 +51,9 @@ pub fn loops(code: &[Instruction], watched: &[Reg]) -> Vec<Loop> {
         carried.sort_unstable();
         carried.dedup();
         carried.retain(|&register| is_live(register, head));
-        Loop { body: head..=last, carried }
+        let body = head..=last;
+        let has_exit = body.clone().flat_map(|at| flow.neighbors(at)).any(|next| !body.contains(&next));
+        Loop { body, carried, has_exit }
     };
     spans.into_iter().map(describe).collect()
 }

@@ -245,15 +245,18 @@ impl<'a> Unroller<'a> {
     fn step(&mut self, instruction: &Instruction, point: &Point, mut paths: Paths) -> Result<(), Stop> {
         let at = point[point.len() - 1];
         self.execute(instruction, &mut paths)?;
+        let mut jump = None;
         if let Op::Jump(condition, target) = &instruction.op {
             let taken = self.branch_on(condition, &mut paths);
-            match self.split(&mut paths, taken) {
-                Some(jumping) if *target <= at => self.repeat(jumping, point, *target),
-                Some(jumping) => self.go(jumping, point, *target, None),
-                None => {}
-            }
+            jump = self.split(&mut paths, taken).zip(Some(*target));
         }
+        // First the paths that go on, so that a backward jump knows whether some have left its loop.
         self.go(paths, point, at + 1, None);
+        match jump {
+            Some((jumping, target)) if target <= at => self.repeat(jumping, point, target),
+            Some((jumping, target)) => self.go(jumping, point, target, None),
+            None => {}
+        }
         Ok(())
     }
 
@@ -384,7 +387,7 @@ impl<'a> Unroller<'a> {
         let iteration = &mut self.iterations[index];
         iteration.carried_at_head =
             self.loops[index].carried.iter().map(|register| paths.registers[register.0].term).collect();
-        iteration.was_left = false;
+        iteration.was_left &= point[point.len() - 2] > 0;
         iteration.first_event = self.graph.events.len();
         paths.effects[index] = Term::FALSE;
     }
@@ -400,7 +403,8 @@ impl<'a> Unroller<'a> {
             idle = terms.and(idle, same);
         }
         let done = point.chunks_exact(2).find(|level| level[0] == head).map_or(0, |level| level[1]) + 1;
-        let is_free = counts_up && !iteration.was_left && done < MAX_COUNTED_TRIPS;
+        let is_free =
+            counts_up && self.loops[index].has_exit && !iteration.was_left && done < MAX_COUNTED_TRIPS;
         iteration.spent = iteration.spent.min(done - 1) + usize::from(!is_free);
         let at_bound =
             iteration.spent.min(done) >= self.depth.iterations.saturating_add(self.depth.idle_iterations);

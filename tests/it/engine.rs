@@ -6,6 +6,8 @@ use enumset::EnumSet;
 use fenceline::cat::{BUNDLED, Model};
 use fenceline::decide::{self, Options};
 use fenceline::encode::Shortcut;
+use fenceline::events::{Depth, Layout, unroll};
+use fenceline::limits::Deadline;
 use fenceline::litmus::{Quantifier, Test};
 use fenceline::source::Source;
 use fenceline::verdict::{Property, Verdict};
@@ -196,4 +198,19 @@ fn shortcuts_change_no_answer_under_contention() {
         );
         assert_eq!((&all, &some), (&plain, &plain), "seed {seed}:\n{text}");
     }
+}
+
+#[test]
+fn a_loop_that_only_counts_its_tries_is_not_taken_for_a_counted_one() {
+    let events = |code: &str| {
+        let test = fenceline::litmus::parse(&Source::new(
+            "tries",
+            format!("global x\nthread {{ {code} }}\nexists n == 2"),
+        ))
+        .unwrap();
+        unroll(&Layout::new(&test), Depth::LEAST, Deadline::default()).unwrap().events.len()
+    };
+    assert_eq!(events("do { n += 1; ld.relaxed.gpu r, [x] } while r == 0"), 2);
+    assert_eq!(events("loop { n += 1; ld.relaxed.gpu r, [x] }"), 2);
+    assert_eq!(events("do { n += 1; ld.relaxed.gpu r, [x] } while n < 9"), 10);
 }

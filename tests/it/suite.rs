@@ -12,7 +12,12 @@ use walkdir::WalkDir;
 
 /// Every test of the folder, with its text.
 pub fn tests() -> Vec<(Source, Test)> {
-    let folder = WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("litmus")).sort_by_file_name();
+    tests_in("litmus")
+}
+
+/// Every test of another of the project's folders.
+pub fn tests_in(folder: &str) -> Vec<(Source, Test)> {
+    let folder = WalkDir::new(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).sort_by_file_name();
     let files = folder.into_iter().map(|entry| entry.unwrap().into_path());
     let read = |source: Source| {
         let test = litmus::parse(&source).unwrap_or_else(|error| panic!("{error}"));
@@ -49,6 +54,12 @@ fn every_test_meets_its_expectations() {
         let is_decided = |verdict: &Verdict| !matches!(verdict, Verdict::Unknown(_));
         assert!(outcome.results.values().all(is_decided), "{name}: {:?}", outcome.results);
     }
+}
+
+#[test]
+fn the_folder_passes_as_a_suite_under_the_default_properties() {
+    let (status, out, _) = crate::cli::run(Path::new(env!("CARGO_MANIFEST_DIR")), &["check", "litmus"], b"");
+    assert_eq!(status, 0, "{out}");
 }
 
 #[test]

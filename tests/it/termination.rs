@@ -367,9 +367,8 @@ fn large_locks_are_decided() {
 #[test]
 fn findings_say_who_waits_for_what() {
     let mut text = String::new();
-    let is_ours =
-        |source: &Source| Path::new(source.name()).parent().is_some_and(|it| it.ends_with("termination"));
-    for (_, test) in crate::suite::tests().iter().filter(|(source, _)| is_ours(source)) {
+    let tests = ["litmus/termination", "examples/termination"].map(crate::suite::tests_in).concat();
+    for (_, test) in tests.iter().sorted_by_key(|(source, _)| Path::new(source.name()).file_name()) {
         let verdicts = GUARANTEES
             .map(|progress| outcome(test, &model(&test.model), Options { progress, ..Options::default() }));
         let words = verdicts
