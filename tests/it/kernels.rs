@@ -29,7 +29,7 @@ fn check_under(model: &Model, flags: &str, body: &str) -> Outcome {
     kernel::check(&module, model, &options).unwrap()
 }
 
-fn check(flags: &str, body: &str) -> Outcome {
+pub fn check(flags: &str, body: &str) -> Outcome {
     check_under(&cat::bundled("ptx").unwrap().model(), flags, body)
 }
 
@@ -219,4 +219,23 @@ fn a_deadlock_says_who_waits_for_what() {
 fn what_is_not_understood_is_unknown() {
     expect(Property::Race, "unknown", "grid=1", "ld.global.u64 %x, [%f]; st.global.u32 [%x], %t;");
     expect(Property::Race, "unknown", "grid=1", "frobnicate.global [%a];");
+}
+
+#[test]
+fn every_way_from_an_open_branch_is_followed() {
+    let two_blocks = "setp.ne.u32 %p, %b, 0; @%p bra other; st.global.u32 [%a], 1; bra end;
+        other: setp.eq.u32 %p, %b, 1; @%p st.global.u32 [%a], 2; end:";
+    racy("block=1", two_blocks);
+    let late_trip =
+        "head: setp.ge.u32 %p, %i, %n; @%p bra end; setp.eq.u32 %q, %i, 100; @%q st.global.u32 [%a], %t;
+        add.u32 %i, %i, 1; bra head; end:";
+    racy("grid=1 block=2", late_trip);
+    race_free("grid=1 block=2 n=0..100", late_trip);
+}
+
+#[test]
+fn a_narrow_counter_may_wrap_around() {
+    let body = ".reg .b16 %h; mov.u16 %h, 0; head: cvt.u32.u16 %i, %h; setp.ge.u32 %p, %i, %n; @%p bra end;
+        add.u16 %h, %h, 1; bra head; end:";
+    expect(Property::Termination, "unknown", "grid=1 block=1", body);
 }

@@ -17,6 +17,7 @@ mod lower;
 mod mapping;
 mod metamorphic;
 mod nvshmem;
+mod open_launches;
 mod proofs;
 mod random;
 mod read;

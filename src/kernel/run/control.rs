@@ -226,7 +226,9 @@ impl<'a> Run<'a> {
                 let merged = self.merge(pending.remove(&target), Pending { guard, values });
                 pending.insert(target, merged);
             }
-            while let (None, Some((target, Pending { guard, values }))) = (next, pending.pop_first()) {
+            while next.is_none()
+                && let Some((target, Pending { guard, values })) = pending.pop_first()
+            {
                 values.into_iter().for_each(|(reg, value)| self.set(start, reg, value));
                 let lane = Lane { guard, ..start };
                 next = match target {
