@@ -1,28 +1,21 @@
 //! The kernel engine against the plain SAT encoding: one program, as a kernel and as a litmus test.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use fenceline::cat;
 use fenceline::kernel::{self, Extent, Shortcuts};
-use fenceline::limits::Deadline;
 use fenceline::litmus::native;
 use fenceline::source::Source;
 use fenceline::verdict::{Property, Verdict};
 use fenceline::{decide, read};
 
-use crate::random;
+use crate::random::{self, deadline};
 use crate::twins::{self, Family, Program, Shape};
 
 const PROPERTIES: [Property; 3] = [Property::Race, Property::Assert, Property::Termination];
 const MOST_TRIPS: u64 = 3;
 
 type Verdicts = BTreeMap<Property, Verdict>;
-
-/// Only a campaign over many seeds has a time limit, which turns a slow case into an unknown.
-fn deadline() -> Deadline {
-    Deadline::after(std::env::var_os("FENCELINE_SEEDS").map(|_| Duration::from_secs(10)))
-}
 
 /// What holds for every trip count up to [`MOST_TRIPS`].
 fn as_litmus(program: &Program) -> Verdicts {

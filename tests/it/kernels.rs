@@ -17,7 +17,7 @@ mov.u32 %s, s; mad.lo.u32 %own, %t, 4, %s; xor.b32 %next, %own, 4; mov.u32 %i, 0
 
 fn check_under(model: &Model, flags: &str, body: &str) -> Outcome {
     let module = read::module(&Source::new("k.ptx", format!("{PROLOGUE}{body}\nret;\n}}\n"))).unwrap();
-    let mut options = Options::default();
+    let mut options = Options { deadline: crate::random::deadline(), ..Options::default() };
     for flag in flags.split_whitespace() {
         match flag.split_once('=') {
             Some(("grid", size)) => options.grid = Some(size.parse().unwrap()),

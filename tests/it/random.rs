@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use fenceline::cat::EventSet;
 use fenceline::isa::{Order, Proxy, Scope};
+use fenceline::limits::Deadline;
 use fenceline::litmus::{
     Access, Address, Attributes, Barrier, BarrierId, BarrierObject, Condition, Expr, Instruction, Observed,
     Op, Placement, Quantifier, Queue, Reg, Rmw, Test, Thread, ThreadId, Variable, VariableId,
@@ -17,6 +18,11 @@ pub fn seeds(quick: u64) -> std::ops::Range<u64> {
     let Ok(range) = std::env::var("FENCELINE_SEEDS") else { return 0..quick };
     let (first, end) = range.split_once("..").expect("FENCELINE_SEEDS is a range");
     first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// Only a campaign over many seeds has a time limit, which turns a slow case into an unknown.
+pub fn deadline() -> Deadline {
+    Deadline::after(std::env::var_os("FENCELINE_SEEDS").map(|_| std::time::Duration::from_millis(500)))
 }
 
 struct Generator {
