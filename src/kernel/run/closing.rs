@@ -354,6 +354,10 @@ impl Run<'_> {
         (state.counters, state.others) = (counters, others);
         for reg in &shape.bounded {
             let width = self.code.kernel.registers[reg.index()];
+            // A narrow counter wraps around by design, and may never meet a wider bound.
+            if width < 32 {
+                continue;
+            }
             let stands = self.symbols().binary(BinaryOp::Eq, steps[reg].0, Value::Fixed(0), width);
             // A multiple of the grid's size is 0 only by wrapping around.
             if matches!(steps[reg].0, Value::Open(term) if self.symbols().is_multiple_of_grid(term)) {
