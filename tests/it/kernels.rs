@@ -239,3 +239,21 @@ fn a_narrow_counter_may_wrap_around() {
         add.u16 %h, %h, 1; bra head; end:";
     expect(Property::Termination, "unknown", "grid=1 block=1", body);
 }
+
+#[test]
+fn a_counter_that_steps_over_its_bound_proves_nothing() {
+    let counting = |bound: &str| {
+        format!(
+            "{bound} head: setp.eq.u32 %p, %i, %n; @%p bra end; bar.sync 0; add.u32 %i, %i, 2; bra head; end:"
+        )
+    };
+    expect(Property::Termination, "unknown", "grid=1 block=2", &counting(""));
+    expect(Property::Termination, "terminates", "grid=1 block=2", &counting("and.b32 %n, %n, 65534;"));
+}
+
+#[test]
+fn a_closed_loop_keeps_large_arguments() {
+    let body = "head: setp.ge.u32 %p, %i, %n; @%p bra end; bar.sync 0; add.u32 %i, %i, 1; bra head;
+        end: setp.gt.u32 %p, %n, 17000000; @%p st.global.u32 [%a], %t;";
+    assert_ne!(check("grid=1 block=2", body).results[&Property::Race].word(Property::Race), "race-free");
+}

@@ -15,11 +15,11 @@ use super::{Halt, Loops, Run, Running};
 use crate::kernel::code::{Action, Loop, LoopId};
 use crate::kernel::symbolic::{Offset, Origin, Value};
 use crate::program::{Expr, Kind, Operand, Reg};
-use crate::term::{BinaryOp, Term};
+use crate::term::{BinaryOp, Term, mask};
 use crate::verdict::Property;
 
 /// The width of a number of skipped periods.
-const PERIOD_BITS: u8 = 24;
+const PERIOD_BITS: u8 = 31;
 /// After each of these many trips, a period of up to half as many is looked for.
 const SAMPLES: [usize; 2] = [13, 41];
 /// The most trips of a loop that each thread follows under its own conditions, unless the user says more.
@@ -283,9 +283,10 @@ impl Run<'_> {
             return self.unsupported(lane.pc, "this loop cannot be closed; fix its trip count with --arg");
         }
         self.is_abstract = true;
-        self.report
-            .assumptions
-            .insert("the counters of a loop with an open trip count do not wrap around".into());
+        self.report.assumptions.insert(
+            "a loop with an open trip count makes fewer than 2^31 trips, and its counters do not wrap around"
+                .into(),
+        );
         if self.loop_state(lane, id).skipped.replace(skipped).is_none() {
             self.measure(lane, id)?;
         }
@@ -352,7 +353,8 @@ impl Run<'_> {
         let others = shape.others.iter().map(|&reg| self.get(lane, reg.into())).collect();
         let state = self.loop_state(lane, id);
         (state.counters, state.others) = (counters, others);
-        for reg in &shape.bounded {
+        let may_miss = self.may_miss_its_bound(lane, id)?;
+        for reg in shape.bounded.iter().filter(|_| !may_miss) {
             let width = self.code.kernel.registers[reg.index()];
             // A narrow counter wraps around by design, and may never meet a wider bound.
             if width < 32 {
@@ -374,6 +376,40 @@ impl Run<'_> {
             format!("no counter bounds the loop that ends on line {line}"),
         );
         Ok(())
+    }
+
+    /// Whether every exit waits for an equality that the counters may step over for ever.
+    fn may_miss_its_bound(&mut self, lane: Lane, id: LoopId) -> Running<bool> {
+        let (shape, counters) = (&self.code.loops[id], self.loop_state(lane, id).counters.clone());
+        let (mut now, mut next) = (Vec::new(), Vec::new());
+        for (reg, (start, step)) in shape.counters.iter().zip(counters) {
+            let width = self.code.kernel.registers[reg.index()];
+            now.push(start);
+            next.push(self.symbols().binary(BinaryOp::Add, start, step, width));
+        }
+        let exits = self
+            .ghost(lane, shape, &now)
+            .stays
+            .into_iter()
+            .zip(self.ghost(lane, shape, &next).stays)
+            .collect_vec();
+        for ((_, now), (_, next)) in &exits {
+            let (Some((gap, width)), Some((later, _))) = (*now, *next) else { return Ok(false) };
+            // The gap closes exactly if it is a multiple of the largest power of two in its step.
+            let symbols = self.symbols();
+            let step = symbols.binary(BinaryOp::Sub, later, gap, width);
+            let borrowed = symbols.binary(BinaryOp::Sub, step, Value::Fixed(1), width);
+            let outside = symbols.binary(BinaryOp::Xor, step, Value::Fixed(mask(width)), width);
+            let low_bits = symbols.binary(BinaryOp::And, borrowed, outside, width);
+            let rest = symbols.binary(BinaryOp::And, gap, low_bits, width);
+            let misses = symbols.binary(BinaryOp::ULt, Value::Fixed(0), rest, width);
+            let misses = symbols.term(misses, 1);
+            let misses = symbols.terms.and(lane.guard, misses);
+            if !self.is_possible(misses)? {
+                return Ok(false);
+            }
+        }
+        Ok(!exits.is_empty())
     }
 
     fn ghost(&mut self, lane: Lane, shape: &Loop, counters: &[Value]) -> Ghost {
