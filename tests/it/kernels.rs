@@ -252,8 +252,8 @@ fn a_counter_that_steps_over_its_bound_proves_nothing() {
 }
 
 #[test]
-fn a_closed_loop_keeps_large_arguments() {
-    let body = "head: setp.ge.u32 %p, %i, %n; @%p bra end; bar.sync 0; add.u32 %i, %i, 1; bra head;
-        end: setp.gt.u32 %p, %n, 17000000; @%p st.global.u32 [%a], %t;";
+fn a_closed_loop_covers_millions_of_trips() {
+    let body = "head: setp.ge.u32 %p, %i, %n; @%p bra end; add.u32 %i, %i, 1; bra head;
+        end: setp.eq.u32 %p, %i, 17000000; @%p st.global.u32 [%a], %t;";
     assert_ne!(check("grid=1 block=2", body).results[&Property::Race].word(Property::Race), "race-free");
 }
