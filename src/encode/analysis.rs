@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::bounds::{Bound, Bounds, Presence};
+use super::bounds::{Bound, Bounds, Presence, reads_from_bound};
 use super::counters::{Counter, counters};
 use super::domains::{Domains, Reader, forbids_thin_air};
 use super::symmetry::break_symmetry;
@@ -152,7 +152,7 @@ impl<'m> Analysis<'m> {
     }
 
     fn update(&mut self, afresh: bool) -> Result<(), Stop> {
-        self.bounds.update(afresh, |base, _| (base == Base::Rf).then(|| reads_from_bound(&self.reads_from)))
+        self.bounds.update_reads(afresh, &self.reads_from)
     }
 
     /// Whether it is plain that there is no execution.
@@ -200,11 +200,4 @@ fn with_certain(implies: &Relation, executes: &[Option<bool>]) -> Relation {
     let [all, certain] =
         [true, false].map(|all| Relation::set(executes.len(), |event| all || executes[event] == Some(true)));
     implies.union(&all.product(&certain))
-}
-
-/// A read that has one possible source must take it.
-pub(super) fn reads_from_bound(may: &Relation) -> Bound {
-    let sources = may.inverse();
-    let only = (0..may.size()).filter_map(|read| Some((sources.successors(read).exactly_one().ok()?, read)));
-    Bound::new(may.clone(), Relation::from_pairs(may.size(), only))
 }

@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 
 use egg::Language;
+use itertools::Itertools;
 
 use crate::cat::{Base, Model, Node, OrderKind, RelId};
 use crate::limits::{Deadline, Stop};
@@ -58,6 +59,13 @@ impl Bound {
             Self::new(may, op(self.must(), other.must()))
         }
     }
+}
+
+/// A read that has one possible source must take it.
+pub(super) fn reads_from_bound(may: &Relation) -> Bound {
+    let sources = may.inverse();
+    let only = (0..may.size()).filter_map(|read| Some((sources.successors(read).exactly_one().ok()?, read)));
+    Bound::new(may.clone(), Relation::from_pairs(may.size(), only))
 }
 
 /// Which events are known to execute when others do. The default is that all execute.
@@ -225,7 +233,7 @@ impl<'m> Bounds<'m> {
         let known = vec![Known { forbidden: none.clone(), required: none.clone() }; model.choices.len()];
         let mut bounds =
             Self { model, presence, initial, known, conflicts: none, deadline, nodes: Vec::new() };
-        bounds.update(true, |base, _| Some(primitive(base)))?;
+        bounds.update(true, |base| Some(primitive(base)))?;
         Ok(bounds)
     }
 
@@ -248,14 +256,19 @@ impl<'m> Bounds<'m> {
     /// Narrows the bounds, given for each choice pairs that its order is known not to hold.
     pub fn rule_out(&mut self, pairs: Vec<Relation>) {
         self.known.iter_mut().zip(pairs).for_each(|(known, pairs)| known.forbidden = pairs);
-        self.update(false, |_, _| None).expect("`new` sets no deadline");
+        self.update(false, |_| None).expect("`new` sets no deadline");
+    }
+
+    /// Computes the bounds again, given the pairs that reads-from may still hold.
+    pub(super) fn update_reads(&mut self, afresh: bool, reads_from: &Relation) -> Result<(), Stop> {
+        self.update(afresh, |base| (base == Base::Rf).then(|| reads_from_bound(reads_from)))
     }
 
     /// Computes the bounds again, with the primitives that `primitive` replaces and what is now known of the choices.
     pub(super) fn update(
         &mut self,
         afresh: bool,
-        mut primitive: impl FnMut(Base, &Bound) -> Option<Bound>,
+        mut primitive: impl FnMut(Base) -> Option<Bound>,
     ) -> Result<(), Stop> {
         let Self { model, presence, initial, known, conflicts, deadline, nodes } = self;
         propagate(
@@ -266,7 +279,7 @@ impl<'m> Bounds<'m> {
             afresh,
             || deadline.check(),
             |id, nodes| match model.node(id) {
-                Node::Base(base) => primitive(base, &nodes[usize::from(id)]),
+                Node::Base(base) => primitive(base),
                 Node::Chosen(id) => {
                     let (choice, known) = (&model.choices[id.0], &known[id.0]);
                     let over = &nodes[usize::from(choice.over)];

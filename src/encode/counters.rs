@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::analysis::reads_from_bound;
 use super::bounds::{Bounds, Presence};
 use super::{Encoding, Side};
 use crate::cat::{Base, Node as Operator, RelId};
@@ -108,9 +107,9 @@ impl Counter {
             let later = Relation::from_pairs(size, writes.iter().copied().tuple_windows()).closure();
             bounds.presence = presence.clone();
             bounds.known.iter_mut().for_each(|known| known.forbidden = later.inverse());
-            bounds.update(true, |_, _| None)?;
+            bounds.update(true, |_| None)?;
             while bounds.conflicts.is_empty() && bounds.prune(&mut reads_from)? {
-                bounds.update(false, |base, _| (base == Base::Rf).then(|| reads_from_bound(&reads_from)))?;
+                bounds.update_reads(false, &reads_from)?;
             }
             let is_linked = order
                 .iter()
